@@ -1,0 +1,33 @@
+"""Population-coding networks for Keras 3 on TensorFlow.
+
+Names are imported on first use, so that `import pcann_tf` does not start TensorFlow.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_FUNCTIONS = {
+    "group": "grouping.transforms",
+    "mask": "grouping.transforms",
+    "split": "grouping.transforms",
+    "class_groups": "grouping.transforms",
+    "train": "training.command",
+    "predict": "prediction",
+    "publish": "publishing.publish",
+}
+_MODULES = ("layers", "regularizers", "models", "zoo")
+__all__ = [*_FUNCTIONS, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _FUNCTIONS:
+        return getattr(importlib.import_module(f"{__name__}.{_FUNCTIONS[name]}"), name)
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,5 @@
+import sys
+
+from pcann_tf.cli.main import main
+
+sys.exit(main())

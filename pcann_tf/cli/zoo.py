@@ -1,0 +1,38 @@
+"""`pcann zoo`."""
+
+from typing import Any
+
+from absl import flags
+
+from pcann_tf import zoo
+from pcann_tf.cli import shared_flags
+from pcann_tf.publishing import readme
+
+OPERANDS = "[NAME...]"
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared_flags.zoo(values)
+
+
+def _table(folder: str | None) -> str:
+    rows = [("name", "version", "accuracy", "classes", "groups", "input", "weights")]
+    for name in zoo.names(folder):
+        card = zoo.card(name, folder)
+        cells = (
+            card.version,
+            f"{card.metrics['accuracy']:.2%}",
+            len(card.classes),
+            len(card.groups),
+        )
+        shape = "x".join(map(str, card.input_shape))
+        rows.append((name, *map(str, cells), shape, f"{card.params:,}"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def run(options: dict[str, Any], operands: list[str]) -> None:
+    for name in operands:
+        print(readme.render(zoo.card(name, options["zoo"])))
+    if not operands:
+        print(_table(options["zoo"]))

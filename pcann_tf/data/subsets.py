@@ -1,0 +1,75 @@
+"""Seeded, stratified selections of examples."""
+
+import hashlib
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pcann_tf.data.dataset import Examples
+from pcann_tf.errors import InputError
+
+POWER_LAW_RATIO = 20
+
+
+def _power_law(classes: int, gamma: float) -> np.ndarray:
+    """a / (c^gamma + b), solved for a first class 20 times the last; as shares of the first."""
+    powers = (np.arange(1, classes + 1) / classes) ** gamma
+    return 1 / (1 + (POWER_LAW_RATIO - 1) * (powers - powers[0]) / (1 - powers[0]))
+
+
+# Profile name -> each class's size as a share of the largest, from the class count and a number.
+IMBALANCES: dict[str, Callable[[int, float], np.ndarray]] = {"power": _power_law}
+
+
+def parse_imbalance(text: str) -> tuple[str, float]:
+    profile, _, number = text.partition(":")
+    try:
+        value = float(number)
+    except ValueError:
+        value = math.nan
+    if profile not in IMBALANCES or not 1e-6 <= value < math.inf:
+        raise InputError(f"imbalance must be like power:0.2, with a positive number; got {text!r}.")
+    return profile, value
+
+
+def class_sizes(available: np.ndarray, fraction: float, imbalance: str | None) -> np.ndarray:
+    """How many examples each class keeps: at least one, and no more than it has."""
+    sizes = np.rint(available * fraction)
+    if imbalance:
+        profile, value = parse_imbalance(imbalance)
+        # The small term keeps an exact size from being floored to one less.
+        limits = np.floor(sizes.max() * IMBALANCES[profile](len(sizes), value) + 1e-6)
+        sizes = np.minimum(sizes, limits)
+    return np.maximum(sizes, 1).astype(int)
+
+
+def subset(examples: Examples, sizes: np.ndarray, seed: int) -> Examples:
+    """Up to `sizes[c]` examples of class c. For one seed, a smaller subset lies in a larger."""
+    order = np.random.default_rng(seed).permutation(len(examples))
+    labels = examples.labels[order]
+    rows = np.concatenate([order[labels == number][:size] for number, size in enumerate(sizes)])
+    return examples if len(rows) == len(examples) else examples.take(np.sort(rows))
+
+
+def hold_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Examples]:
+    """(kept, held): `share` of each class is held, and equal images stay on one side.
+
+    An image's rank comes from its pixels, so renaming files does not change the result.
+    """
+    key = str(seed).encode()
+    ranks = [
+        hashlib.blake2b(x.tobytes(), key=key, digest_size=16).digest() for x in examples.images
+    ]
+    _, copy_of = np.unique(np.array(ranks), return_inverse=True)
+    pictures = [np.unique(copy_of[examples.labels == c]) for c in np.unique(examples.labels)]
+    # A picture filed under two classes stays in training, where it cannot empty either class.
+    is_shared = np.bincount(np.concatenate(pictures)) > 1
+    chosen = [
+        own[~is_shared[own]][: min(max(round(share * len(own)), 1), len(own) - 1)]
+        for own in pictures
+    ]
+    held = np.isin(copy_of, np.concatenate(chosen))
+    if not held.any():
+        raise InputError("Too few images to hold any out: a class needs two different images.")
+    return examples.take(~held), examples.take(held)

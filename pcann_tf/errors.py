@@ -1,0 +1,12 @@
+"""The error that stands for bad input, as opposed to a fault of this package."""
+
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """Something that the user can mend; the message says what."""
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{what} must be one of {', '.join(choices)}; got {value!r}.")

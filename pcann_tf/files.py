@@ -1,0 +1,71 @@
+"""Writing files and folders so that a reader sees all of one or none of it."""
+
+import errno
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pcann_tf.errors import InputError
+
+MAX_NAME_LENGTH = 80
+RESERVED = '/\\:*?"<>|,'
+
+
+def safe_name(text: str) -> str:
+    """The nearest name that can be a folder's on any system."""
+    name = "".join("_" if c in RESERVED or not c.isprintable() else c for c in text)
+    return name[-MAX_NAME_LENGTH:].lstrip(".")
+
+
+def check_name(name: str) -> str:
+    if not name or name != safe_name(name):
+        raise InputError(
+            f"A name has 1 to {MAX_NAME_LENGTH} characters, no dot at its start, and none of "
+            f"{RESERVED} in it; got {name!r}."
+        )
+    return name
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder to build in, removed unless it has been renamed.
+
+    Unlike `tempfile`'s, it has the usual permissions, so that a server can read the result.
+    """
+    folder = parent / f".incomplete-{uuid.uuid4().hex}"
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def versions(folder: Path) -> list[int]:
+    """The numbered subfolders, lowest first."""
+    names = [item.name for item in folder.iterdir() if item.is_dir()] if folder.is_dir() else []
+    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+
+
+def next_version(folder: Path) -> int:
+    return max(versions(folder), default=0) + 1
+
+
+def move_if_free(source: Path, target: Path) -> bool:
+    """Rename a folder into place, unless something other than an empty folder is there."""
+    try:
+        if target.is_dir():
+            target.rmdir()
+        source.rename(target)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
+            return False
+        raise
+    return True

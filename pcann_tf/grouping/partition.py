@@ -1,0 +1,83 @@
+"""Dividing classes and features into groups. Each result holds one group number for each unit."""
+
+import numpy as np
+import scipy.linalg
+
+# How far a cut may stray from equal groups, as a share of the classes that it divides.
+SLACK = 0.08
+
+
+def _neighbour_graph(vectors: np.ndarray) -> np.ndarray:
+    """Join each row to its nearest rows by cosine."""
+    count = len(vectors)
+    centred = vectors - vectors.mean(axis=0)
+    unit = centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12)
+    cosines = unit @ unit.T
+    np.fill_diagonal(cosines, -np.inf)
+    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, : np.clip(count // 10, 2, 20)]
+    edges = np.zeros((count, count))
+    strengths = np.maximum(np.take_along_axis(cosines, nearest, axis=1), 0)
+    np.put_along_axis(edges, nearest, strengths, axis=1)
+    return edges + edges.T + 1e-3 / count  # faint edges keep the graph connected
+
+
+def _bisect(edges: np.ndarray, left_groups: int, right_groups: int) -> list[np.ndarray]:
+    """The best normalised cut along the Fiedler vector, near the groups' share of the nodes."""
+    count, degrees = len(edges), edges.sum(axis=1)
+    fiedler = scipy.linalg.eigh(np.diag(degrees) - edges, np.diag(degrees), subset_by_index=(1, 1))
+    ranking = np.argsort(fiedler[1][:, 0], kind="stable")
+    even = count * left_groups / (left_groups + right_groups)
+    reach = max(SLACK * count, 0.5)
+    sizes = [n for n in range(left_groups, count - right_groups + 1) if abs(n - even) <= reach]
+
+    def cost(sides: list[np.ndarray]) -> float:
+        return edges[np.ix_(*sides)].sum() * sum(1 / degrees[side].sum() for side in sides)
+
+    cuts = (np.split(order, [size]) for order in (ranking, ranking[::-1]) for size in sizes)
+    return min(cuts, key=cost)
+
+
+def similar_classes(vectors: np.ndarray, groups: int) -> np.ndarray:
+    """Groups of nearly equal size whose classes, one a row of `vectors`, resemble each other."""
+    edges = _neighbour_graph(vectors.astype(np.float64))
+
+    def divide(members: np.ndarray, count: int) -> list[np.ndarray]:
+        if count == 1:
+            return [members]
+        left, right = _bisect(edges[np.ix_(members, members)], count // 2, count - count // 2)
+        return divide(members[left], count // 2) + divide(members[right], count - count // 2)
+
+    result = np.empty(len(vectors), int)
+    for number, members in enumerate(sorted(divide(np.arange(len(vectors)), groups), key=min)):
+        result[members] = number
+    return result
+
+
+def random_classes(count: int, groups: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(count) % groups
+
+
+def following_features(squares: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Equal groups of features; each prefers the classes that hold most of its squared weight."""
+    groups = classes.max() + 1
+    mass = np.stack([squares[:, classes == number].mean(axis=1) for number in range(groups)], 1)
+    shares = mass / (mass.sum(axis=1, keepdims=True) + 1e-30)
+    room = np.bincount(np.arange(len(squares)) % groups)
+    result = np.full(len(squares), -1)
+    for index in np.argsort(-shares, axis=None, kind="stable"):
+        feature, number = divmod(index, groups)
+        if result[feature] < 0 and room[number]:
+            result[feature] = number
+            room[number] -= 1
+    return result
+
+
+def harden(logits: np.ndarray) -> np.ndarray:
+    """Each unit's likeliest group, except that an empty group takes the unit that minds least."""
+    groups = len(logits)
+    result = logits.argmax(axis=0)
+    for number in np.setdiff1d(np.arange(groups), result):
+        can_leave = np.bincount(result, minlength=groups)[result] > 1
+        regret = logits.max(axis=0) - logits[number]
+        result[np.where(can_leave, regret, np.inf).argmin()] = number
+    return result

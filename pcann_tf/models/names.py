@@ -1,0 +1,40 @@
+"""Architecture names such as `wrn-16-8`, which can be checked without starting TensorFlow."""
+
+import importlib
+import re
+from typing import Any
+
+from pcann_tf.errors import InputError
+
+# Name pattern -> the module whose `build` takes the pattern's numbers as keywords.
+ARCHITECTURES = {
+    r"fast(-(?P<width>[1-9]\d*))?": "fast",
+    r"wrn-(?P<depth>[1-9]\d*)-(?P<width>[1-9]\d*)": "wide_resnet",
+}
+
+
+def blocks_per_stage(depth: int) -> int:
+    if depth < 10 or (depth - 4) % 6:
+        raise InputError(f"A Wide ResNet's depth is 6n + 4, such as 10, 16 or 28; got {depth}.")
+    return (depth - 4) // 6
+
+
+def parse_architecture(name: str) -> tuple[str, dict[str, int]]:
+    for pattern, module in ARCHITECTURES.items():
+        if match := re.fullmatch(pattern, name.lower()):
+            numbers = {key: int(text) for key, text in match.groupdict().items() if text}
+            if "depth" in numbers:
+                blocks_per_stage(numbers["depth"])
+            return module, numbers
+    raise InputError(f"arch must be fast, fast-WIDTH or wrn-DEPTH-WIDTH; got {name!r}.")
+
+
+def build(name: str, input_shape: tuple[int, ...], num_classes: int, images: Any = None) -> Any:
+    """A new Keras model. `images`, a sample of the training set, sets its input normalisation."""
+    module, numbers = parse_architecture(name)
+    if len(input_shape) != 3 or min(input_shape) < 1:
+        raise InputError(f"input_shape must be (height, width, channels); got {input_shape!r}.")
+    if num_classes < 2:
+        raise InputError(f"A classifier needs at least 2 classes; got {num_classes}.")
+    architecture = importlib.import_module(f"{__package__}.{module}")
+    return architecture.build(input_shape, num_classes, images, **numbers)

@@ -1,0 +1,1 @@
+"""Cards, saved models and their way into a zoo."""

@@ -1,0 +1,1 @@
+"""Results drawn as figures and as one self-contained HTML page."""

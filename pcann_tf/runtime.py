@@ -1,0 +1,74 @@
+"""Starting TensorFlow quietly and well set, and describing the machine that it runs on."""
+
+import importlib
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pcann_tf
+
+
+def start_tensorflow() -> None:
+    """Import TensorFlow, unless the program has. Variables that the user has set are kept."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        # Off by default on AVX2 processors, where it is faster too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        importlib.import_module("tensorflow")
+        return
+    # Some start-up messages are written from C++ before any log level applies.
+    sys.stderr.flush()
+    stderr = os.dup(2)
+    with tempfile.TemporaryFile() as noise:
+        os.dup2(noise.fileno(), 2)
+        try:
+            tf = importlib.import_module("tensorflow")
+            tf.get_logger().setLevel("ERROR")
+            tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.zeros(1))
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+
+
+def _processor() -> dict[str, str]:
+    """The fields of Linux's processor table; other systems have none."""
+    table = Path("/proc/cpuinfo")
+    lines = table.read_text().splitlines() if table.exists() else []
+    return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def describe_hardware() -> dict[str, Any]:
+    """The processor, the GPU if there is one, and whether they gain from bfloat16."""
+    import tensorflow as tf
+
+    cpu = _processor()
+    flags = cpu.get("flags", "").split()
+    gpus = [
+        tf.config.experimental.get_device_details(g) for g in tf.config.get_visible_devices("GPU")
+    ]
+    if gpus:
+        fast_bfloat16 = gpus[0].get("compute_capability", (0, 0)) >= (8, 0)
+    else:
+        # AVX-512's bfloat16 instructions gain less than float32 Winograd convolution does.
+        fast_bfloat16 = "amx_bf16" in flags
+    return {
+        "cpu": cpu.get("model name", platform.machine()),
+        "cores": os.cpu_count(),
+        "vector_instructions": [
+            flag for flag in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if flag in flags
+        ],
+        "gpu": gpus[0].get("device_name", "unknown") if gpus else None,
+        "fast_bfloat16": fast_bfloat16,
+    }
+
+
+def library_versions() -> dict[str, str]:
+    names = ("tensorflow", "keras", "numpy", "PIL")
+    versions = {name: importlib.import_module(name).__version__ for name in names}
+    return {"python": platform.python_version(), "pcann_tf": pcann_tf.__version__} | versions

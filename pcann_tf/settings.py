@@ -1,0 +1,75 @@
+"""What a user can choose about a training run. The flags of `pcann train` are made from this."""
+
+import math
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+from pcann_tf.data.subsets import parse_imbalance
+from pcann_tf.errors import InputError, require_choice
+from pcann_tf.models.names import parse_architecture
+
+METHODS = ("pcann", "baseline", "random")
+SWITCH = ("auto", "yes", "no")
+MAX_IMAGE_SIZE = 1024
+
+
+def _setting(default: Any, text: str, **limits: Any) -> Any:
+    return field(default=default, metadata={"help": text, **limits})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`None` and "auto" leave a choice to the recipe, the data or the hardware."""
+
+    data: str = _setting("digits", "A folder of class folders, or digits.")
+    method: str = _setting("pcann", "Learned groups, none, or random ones.", choices=METHODS)
+    recipe: str = _setting("fast", "How to train.", choices=("fast", "paper"))
+    arch: str | None = _setting(None, "fast, fast-WIDTH or wrn-DEPTH-WIDTH. Default: the recipe's.")
+    groups: int = _setting(2, "How many groups the classifier splits into.", whole=(1, math.inf))
+    epochs: int | None = _setting(
+        None, "Epochs of all stages together. Default: the recipe's.", whole=(1, math.inf)
+    )
+    stages: int = _setting(2, "2, or 1 for the paper's one-stage baseline.", whole=(1, 2))
+    seed: int = _setting(0, "Seeds weights, batches, subsets and hold-outs.", whole=(0, 2**31 - 1))
+    fraction: float = _setting(1.0, "The share of each class's training images to use.")
+    imbalance: str | None = _setting(None, "power:GAMMA thins the classes to a 20:1 power law.")
+    validation: float = _setting(0.0, "The share of the training images to set aside for tuning.")
+    image_size: int | None = _setting(
+        None,
+        "Resize to this square. Default: the images' size, up to 64.",
+        whole=(1, MAX_IMAGE_SIZE),
+    )
+    skip_unreadable: bool = _setting(False, "Leave out files that cannot be read.")
+    mirror: str = _setting("auto", "Whether to train on mirror images too.", choices=SWITCH)
+    precision: str = _setting(
+        "auto", "The arithmetic of training.", choices=("auto", "float32", "bfloat16")
+    )
+    xla: str = _setting("auto", "Whether to compile the training step.", choices=SWITCH)
+
+    def __post_init__(self) -> None:
+        for name, spec in self.__dataclass_fields__.items():
+            value = getattr(self, name)
+            if "choices" in spec.metadata:
+                require_choice(name, value, spec.metadata["choices"])
+            if "whole" in spec.metadata and (value is not None or spec.default is not None):
+                low, high = spec.metadata["whole"]
+                if not isinstance(value, Integral) or not low <= value <= high:
+                    span = f"from {low} " + ("up" if high == math.inf else f"to {high}")
+                    raise InputError(f"{name} must be a whole number {span}; got {value!r}.")
+                object.__setattr__(self, name, int(value))  # NumPy's integers are not JSON
+        if not isinstance(self.fraction, Real) or not 0 < self.fraction <= 1:
+            raise InputError(f"fraction must be above 0 and at most 1; got {self.fraction!r}.")
+        if not isinstance(self.validation, Real) or not 0 <= self.validation < 1:
+            raise InputError(f"validation must be from 0 to below 1; got {self.validation!r}.")
+        if not self.data:
+            raise InputError("data is empty; give a folder of class folders, or digits.")
+        if self.imbalance is not None:
+            parse_imbalance(self.imbalance)
+        if self.arch is not None:
+            parse_architecture(self.arch)
+        if self.stages == 1 and self.method != "baseline":
+            raise InputError(
+                f"method {self.method} needs two stages, to group and to fine-tune; stages=1 is "
+                "for the baseline."
+            )

@@ -1,0 +1,1 @@
+"""Recipes, the one trainer, and the runs that it leaves on disk."""

@@ -1,0 +1,57 @@
+"""A run's state, and its copy on disk from which the same command goes on."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import pcann_tf.layers  # noqa: F401 - registers the grouped layers, for loading
+from pcann_tf.errors import InputError
+from pcann_tf.files import scratch_folder, versions, write_json
+from pcann_tf.training.history import Epoch, History
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class RunState:
+    model: keras.Model
+    step: int = 0
+    history: History = field(default_factory=History)
+    optimizer_values: list[np.ndarray] = field(default_factory=list)
+    # Loss and accuracy of each step of this epoch so far; empty whenever the state is saved.
+    scores: list[tuple[float, float]] = field(default_factory=list)
+
+
+def save(folder: Path, state: RunState, seconds: float) -> None:
+    """Write `folder/STEP`, and only then remove the checkpoints before it."""
+    older = versions(folder)
+    with scratch_folder(folder) as scratch:
+        state.model.save(scratch / "model.keras")
+        np.savez(scratch / "optimizer.npz", *state.optimizer_values)
+        np.savez(scratch / "kernels.npz", **state.history.kernels)
+        history = asdict(replace(state.history, kernels={}))
+        facts = {"format_version": FORMAT_VERSION, "seconds": seconds, "history": history}
+        write_json(scratch / "state.json", facts)
+        scratch.rename(folder / str(state.step))
+    for step in older:
+        shutil.rmtree(folder / str(step))
+
+
+def load(folder: Path) -> tuple[RunState, float] | None:
+    """The latest checkpoint and the seconds that it took, if there is one."""
+    if not versions(folder):
+        return None
+    step = versions(folder)[-1]
+    latest = folder / str(step)
+    facts = json.loads((latest / "state.json").read_bytes())
+    if facts["format_version"] > FORMAT_VERSION:
+        raise InputError(f"A newer release wrote the checkpoint {latest}. Upgrade pcann_tf.")
+    with np.load(latest / "optimizer.npz") as values, np.load(latest / "kernels.npz") as kernels:
+        epochs = [Epoch(**record) for record in facts["history"]["epochs"]]
+        history = History(**facts["history"] | {"epochs": epochs, "kernels": dict(kernels)})
+        model = keras.models.load_model(latest / "model.keras")
+        return RunState(model, step, history, list(values.values())), facts["seconds"]

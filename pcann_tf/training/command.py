@@ -1,0 +1,132 @@
+"""`pcann train`: check the request, read the data, and give the run a place on disk."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from pcann_tf.data import loading
+from pcann_tf.data.dataset import Dataset
+from pcann_tf.errors import InputError
+from pcann_tf.files import (
+    check_name,
+    move_if_free,
+    next_version,
+    safe_name,
+    scratch_folder,
+    versions,
+)
+from pcann_tf.publishing.card import Card
+from pcann_tf.runtime import start_tensorflow
+from pcann_tf.settings import Settings
+from pcann_tf.training.recipes import RECIPES, Recipe
+
+PathLike = str | os.PathLike[str]
+SAVED_MODELS = Path("saved_models")
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    path: Path
+    card: Card
+
+
+def _run_key(name: str, settings: Settings, recipe: Recipe, dataset: Dataset) -> str:
+    digests = {part: examples.digest() for part, examples in dataset.parts.items()}
+    facts = json.dumps([name, asdict(settings), asdict(recipe), dataset.classes, digests])
+    return hashlib.sha256(facts.encode()).hexdigest()[:16]
+
+
+@contextmanager
+def _unfinished(folder: Path) -> Iterator[None]:
+    """Own a run's hidden folder. It outlives a failure only if it holds a checkpoint."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / "lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"The same run is in progress in another process, in {folder}.") from None
+    keep = False
+    try:
+        yield
+    except BaseException as error:
+        if keep := bool(versions(folder)):
+            error.add_note("Run the same command again to go on from the last checkpoint.")
+        raise
+    finally:
+        lock.release()
+        if not keep:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _place(finished: Path, home: Path, target: Path | None) -> Path:
+    if target is None:
+        while not move_if_free(finished, target := home / str(next_version(home))):
+            if target.is_file():
+                raise InputError(f"{target} is a file, where the next version belongs.")
+    elif not move_if_free(finished, target):
+        raise InputError(f"{target} was filled during training. Move it, and run this again.")
+    return target
+
+
+def train(
+    data: PathLike = Settings.data,
+    *,
+    name: str | None = None,
+    out: PathLike | None = None,
+    tensorboard: PathLike | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> TrainedModel:
+    """Train a classifier and save it. An interrupted call goes on when it is repeated.
+
+    Args:
+        data: a folder of class folders, or "digits".
+        name: the model's name. The default is DATA-METHOD.
+        out: a new or empty folder. The default is saved_models/NAME/NEXT_VERSION.
+        tensorboard: a folder to write TensorBoard logs in.
+        quiet: show no progress.
+        options: the fields of `pcann_tf.settings.Settings`.
+    """
+    started = time.monotonic()
+    settings = Settings(data=os.fspath(data), **options)
+    if name is not None:
+        check_name(name)
+    target = None if out is None else Path(out).expanduser().resolve()
+    if target and target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(
+            f"{out} is not empty, and a model never replaces anything; choose another."
+        )
+    if target == Path.cwd():
+        raise InputError("out must not be the working folder; name a folder inside it.")
+
+    dataset = loading.load(settings)
+    if settings.method != "baseline" and settings.groups > len(dataset.classes):
+        raise InputError(
+            f"Cannot make {settings.groups} groups from {len(dataset.classes)} classes."
+        )
+    # The folder's name alone, because a card is made to be shared.
+    settings = replace(settings, data=dataset.name)
+    name = name or safe_name(f"{dataset.name}-{settings.method}")
+    recipe = RECIPES[settings.recipe](settings, dataset)
+    home = target.parent if target else SAVED_MODELS / name
+    work = home / f".unfinished-{_run_key(name, settings, recipe, dataset)}"
+    logs = None if tensorboard is None else Path(tensorboard).expanduser()
+
+    with _unfinished(work):
+        start_tensorflow()
+        from pcann_tf.training.run import Run
+
+        run = Run(name, settings, recipe, dataset, work, started)
+        run.train(logs, quiet)
+        with scratch_folder(work) as finished:
+            card = run.write(finished)
+            return TrainedModel(_place(finished, home, target), card)

@@ -1,0 +1,120 @@
+"""Recipes: everything about how a network is trained, as data that the one trainer reads."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcann_tf.data.dataset import Dataset
+from pcann_tf.data.handedness import can_mirror
+from pcann_tf.settings import Settings
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """`shift` is in pixels. `zoom`, `jitter` and `cutout` are shares of the side or of the range.
+
+    `mirror` is "never", "random", or "alternate": each image in every second epoch.
+    """
+
+    shift: int = 0
+    mirror: str = "never"
+    zoom: float = 0.0
+    jitter: float = 0.0
+    cutout: float = 0.0
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of steps with one model, one image size and a fresh optimizer.
+
+    `form` is what a PC-ANN is during it: "plain", "grouped" or "tree". A baseline runs the same
+    phases and stays plain. `scale` shrinks the images.
+    """
+
+    form: str
+    share: float
+    scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    arch: str
+    epochs: int
+    batch_size: int
+    phases: tuple[Phase, ...]
+    optimizer: str
+    optimizer_options: dict[str, float]
+    learning_rate: float
+    schedule: str
+    label_smoothing: float
+    augmentation: Augmentation
+    group_options: dict[str, Any]
+
+    def phase_steps(self, examples: int) -> list[range]:
+        """The steps of each phase; none is empty."""
+        total = max(math.ceil(self.epochs * examples / self.batch_size), len(self.phases))
+        spare = total - len(self.phases)
+        shares = np.cumsum([0.0, *(phase.share for phase in self.phases)])
+        bounds = [round(share / shares[-1] * spare) + index for index, share in enumerate(shares)]
+        return [range(*pair) for pair in itertools.pairwise(bounds)]
+
+    def rate_at(self, step: int, phase: range, total: int) -> float:
+        of_run, of_phase = (step + 0.5) / total, (step - phase.start) / len(phase)
+        return self.learning_rate * SCHEDULES[self.schedule](of_run, of_phase)
+
+
+WARM_UP = 0.03
+MILESTONES = (0.1, 0.3, 0.5)
+# Name -> the rate's factor, from the progress through the run and through the phase.
+SCHEDULES: dict[str, Callable[[float, float], float]] = {
+    "triangle": lambda run, _: min(run / WARM_UP, (1 - run) / (1 - WARM_UP)),
+    "tenths_each_stage": lambda _, phase: 0.1 ** sum(phase >= point for point in MILESTONES),
+}
+
+
+def paper(settings: Settings, dataset: Dataset) -> Recipe:
+    """Appendix C of the population-coding paper, with the whole schedule in each stage."""
+    return Recipe(
+        arch=settings.arch or "wrn-16-8",
+        epochs=settings.epochs or 100 * settings.stages,
+        batch_size=min(64, len(dataset.train)),
+        phases=(Phase("grouped", 0.5), Phase("tree", 0.5))[: settings.stages],
+        optimizer="adam_l2",
+        optimizer_options={"l2": 5e-4},
+        learning_rate=1e-4,
+        schedule="tenths_each_stage",
+        label_smoothing=0.0,
+        augmentation=Augmentation(shift=4, mirror="never" if settings.mirror == "no" else "random"),
+        group_options={"seeding": "none"},
+    )
+
+
+def fast(settings: Settings, dataset: Dataset) -> Recipe:
+    """Tuned on CIFAR-100, and scaled from there by the number and the size of the images."""
+    count, side = len(dataset.train), min(dataset.image_shape[:2])
+    epochs = settings.epochs or round(np.clip(20 * (50_000 / count) ** 0.2, 5, 60))
+    batch_size = min(2 ** round(math.log2(2 * math.sqrt(count))), 512, count)
+    width = 16 if side < 16 else 32 if count < 2000 else 64
+    mirrors = can_mirror(dataset) if settings.mirror == "auto" else settings.mirror == "yes"
+    small = 0.75 if side >= 24 else 1.0
+    return Recipe(
+        arch=settings.arch or f"fast-{width}",
+        epochs=epochs,
+        batch_size=batch_size,
+        phases=(Phase("plain", 0.3, small), Phase("grouped", 0.2, small), Phase("tree", 0.5)),
+        optimizer="muon",
+        optimizer_options={"momentum": 0.7, "dense_rate": 0.02, "other_rate": 0.3},
+        # A kernel's turns add up like a random walk, so this keeps their sum the same.
+        learning_rate=min(2.5 / math.sqrt(epochs * count / batch_size), 0.2),
+        schedule="triangle",
+        label_smoothing=0.2,
+        augmentation=Augmentation(shift=side // 16, mirror="alternate" if mirrors else "never"),
+        group_options={"seeding": "similarity"},
+    )
+
+
+RECIPES: dict[str, Callable[[Settings, Dataset], Recipe]] = {"fast": fast, "paper": paper}

@@ -1,0 +1,120 @@
+"""One run, from its first weights or its last checkpoint to the files of the finished model."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from pcann_tf import models, runtime
+from pcann_tf.data.dataset import Dataset
+from pcann_tf.data.images import PREPROCESSING
+from pcann_tf.errors import InputError
+from pcann_tf.graph import copy_model, multiply_adds
+from pcann_tf.grouping.transforms import find_classifier, group_count
+from pcann_tf.inference import Classifier
+from pcann_tf.publishing.card import Card
+from pcann_tf.publishing.saving import save_model
+from pcann_tf.report.training import training_report
+from pcann_tf.settings import Settings
+from pcann_tf.training import checkpoint
+from pcann_tf.training.progress import ProgressDisplay, TensorBoardLog
+from pcann_tf.training.recipes import Recipe
+from pcann_tf.training.step import choose_engine
+from pcann_tf.training.trainer import Trainer
+
+# Saving takes about a second, so short epochs do not each get a checkpoint.
+SECONDS_BETWEEN_CHECKPOINTS = 20.0
+
+
+class Run:
+    """`work` holds the checkpoints; `started` is when the command began, by `time.monotonic`."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        recipe: Recipe,
+        dataset: Dataset,
+        work: Path,
+        started: float,
+    ) -> None:
+        self.name, self.work, self.hardware = name, work, runtime.describe_hardware()
+        keras.utils.set_random_seed(settings.seed)
+        shape, classes = dataset.image_shape, len(dataset.classes)
+        model = models.build(recipe.arch, shape, classes, dataset.train.images)
+        if settings.method != "baseline":
+            group_count(find_classifier(model), settings.groups)  # refuse now, not mid-run
+        total_work = multiply_adds(model) * recipe.epochs * len(dataset.train)
+        engine = choose_engine(settings, self.hardware, total_work)
+        self.trainer = Trainer(settings, recipe, dataset, engine)
+        self.state, earlier_seconds = checkpoint.load(work) or (
+            checkpoint.RunState(copy_model(model, dtype=engine.dtype_policy)),
+            0.0,
+        )
+        self.started = started - earlier_seconds
+
+    def train(self, tensorboard: Path | None, quiet: bool) -> None:
+        state, recipe, dataset = self.state, self.trainer.recipe, self.trainer.dataset
+        log = TensorBoardLog(tensorboard) if tensorboard else None
+        last_saved = time.monotonic()
+        with ProgressDisplay(self.trainer, state.step, quiet) as display:
+            display.say(
+                f"{self.name}: {recipe.arch}, {recipe.epochs} epochs, {len(dataset.train):,} "
+                f"images of {'x'.join(map(str, dataset.image_shape))} in {len(dataset.classes)} classes"
+            )
+            if state.step:
+                display.say(f"Going on from epoch {int(self.trainer.epoch_at(state.step))}.")
+            for record in self.trainer.run(state):
+                if record and time.monotonic() - last_saved >= SECONDS_BETWEEN_CHECKPOINTS:
+                    last_saved = time.monotonic()
+                    checkpoint.save(self.work, state, last_saved - self.started)
+                if record and log:
+                    log.write(state.step, record)
+                display.update(state.step, record)
+
+    def write(self, folder: Path) -> Card:
+        """Score the final model, and write it with its card and its report."""
+        dataset = self.trainer.dataset
+        model = copy_model(self.state.model, dtype="float32")
+        if not all(np.isfinite(weight).all() for weight in model.get_weights()):
+            raise InputError(
+                "The weights are not finite, so no model was saved. Try another --seed."
+            )
+        save_model(model, dataset.classes, folder)
+        card = self._card(model)
+        card.write(folder)
+        page = training_report(card, self.state.history, dataset.train)
+        (folder / "report.html").write_text(page, encoding="utf-8")
+        return card
+
+    def _card(self, model: keras.Model) -> Card:
+        trainer, classifier = self.trainer, Classifier(model)
+        dataset, engine = trainer.dataset, trainer.engine
+        metrics = {"accuracy": classifier.accuracy(dataset.test)}
+        if dataset.validation:
+            metrics["validation_accuracy"] = classifier.accuracy(dataset.validation)
+        members = self.state.history.class_groups or [0] * len(dataset.classes)
+        pairs = list(zip(dataset.classes, members, strict=True))
+        chosen = {"precision": engine.precision, "xla": "yes" if engine.xla else "no"}
+        return Card(
+            name=self.name,
+            classes=list(dataset.classes),
+            groups=[[name for name, at in pairs if at == group] for group in sorted(set(members))],
+            input_shape=list(dataset.image_shape),
+            params=model.count_params(),
+            multiply_adds=multiply_adds(model),
+            metrics=metrics,
+            train_seconds=round(time.monotonic() - self.started, 1),
+            hardware=self.hardware,
+            libraries=runtime.library_versions(),
+            preprocessing=PREPROCESSING,
+            image_counts={part: len(examples) for part, examples in dataset.parts.items()},
+            split={
+                part: {"origin": dataset.origins[part], "sha256": examples.digest()}
+                for part, examples in dataset.parts.items()
+            },
+            settings=asdict(trainer.settings) | chosen,
+            recipe=asdict(trainer.recipe),
+        )

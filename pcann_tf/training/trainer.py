@@ -1,0 +1,106 @@
+"""The one trainer: it takes a model through the phases of a recipe."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+from pcann_tf.data import subsets
+from pcann_tf.data.augmentation import Batches
+from pcann_tf.data.dataset import Dataset
+from pcann_tf.errors import InputError
+from pcann_tf.grouping import transforms
+from pcann_tf.grouping.features import EXAMPLES_PER_CLASS
+from pcann_tf.inference import Classifier
+from pcann_tf.settings import Settings
+from pcann_tf.training.checkpoint import RunState
+from pcann_tf.training.history import Epoch
+from pcann_tf.training.optimizers import OPTIMIZERS
+from pcann_tf.training.recipes import Phase, Recipe
+from pcann_tf.training.step import Engine, make_step
+
+
+@dataclass(frozen=True)
+class Trainer:
+    settings: Settings
+    recipe: Recipe
+    dataset: Dataset
+    engine: Engine
+
+    @property
+    def plan(self) -> list[tuple[Phase, range]]:
+        steps = self.recipe.phase_steps(len(self.dataset.train))
+        return list(zip(self.recipe.phases, steps, strict=True))
+
+    def epoch_at(self, step: int) -> float:
+        return step * self.recipe.batch_size / len(self.dataset.train)
+
+    def run(self, state: RunState) -> Iterator[Epoch | None]:
+        """Advance `state` to the end, yielding after each step.
+
+        A step that ends an epoch yields that epoch's record, and `state` can then be saved.
+        """
+        for phase, steps in self.plan:
+            if state.step == steps.start:
+                self._take_form(state, phase.form)
+            if state.step < steps.stop:
+                yield from self._run_phase(state, phase, steps)
+
+    def _take_form(self, state: RunState, form: str) -> None:
+        history = state.history
+        if self.settings.method == "baseline" or form == "plain" or form in history.changes:
+            return
+        history.changes[form] = self.epoch_at(state.step)
+        history.kernels[form] = transforms.find_classifier(state.model).get_weights()[0]
+        if form == "grouped":
+            state.model = self.group(state.model)
+        else:
+            _, features, classes = transforms.hard_groups(state.model)
+            history.feature_groups, history.class_groups = features.tolist(), classes.tolist()
+            state.model = transforms.split(state.model)
+
+    def group(self, model: keras.Model) -> keras.Model:
+        seed, options = self.settings.seed, self.recipe.group_options
+        if self.settings.method == "random":
+            options = options | {"seeding": "random"}
+        sizes = np.full(len(self.dataset.classes), EXAMPLES_PER_CLASS)
+        sample = subsets.subset(self.dataset.train, sizes, seed)
+        data = (sample.images, sample.labels)
+        return transforms.group(model, self.settings.groups, data=data, seed=seed, **options)
+
+    def _run_phase(self, state: RunState, phase: Phase, steps: range) -> Iterator[Epoch | None]:
+        recipe, total = self.recipe, self.plan[-1][1].stop
+        optimizer = OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options)
+        optimizer.build(state.model.trainable_variables)
+        if state.step > steps.start:
+            optimizer.set_weights(state.optimizer_values)
+        height, width, channels = self.dataset.image_shape
+        size = (round(height * phase.scale), round(width * phase.scale))
+        shape = (recipe.batch_size, *size, channels)
+        train_on = make_step(state.model, optimizer, shape, recipe.label_smoothing, self.engine)
+        batches = Batches(
+            self.dataset.train, recipe.batch_size, recipe.augmentation, self.settings.seed
+        )
+        classifier, validation = Classifier(state.model), self.dataset.validation
+
+        for step in range(state.step, steps.stop):
+            optimizer.learning_rate.assign(recipe.rate_at(step, steps, total))
+            loss, accuracy = map(float, train_on(*batches.get(step, size)))
+            if not math.isfinite(loss):
+                raise InputError(
+                    f"The loss became {loss} at step {step + 1}, and no model was saved. Try "
+                    "--precision=float32, or another --seed or --arch."
+                )
+            state.step += 1
+            state.scores.append((loss, accuracy))
+            if int(self.epoch_at(state.step)) == int(self.epoch_at(step)) and state.step < total:
+                yield None
+                continue
+            loss, accuracy = np.mean(state.scores, axis=0).tolist()
+            held_out = classifier.accuracy(validation) if validation else None
+            state.history.epochs.append(Epoch(self.epoch_at(state.step), loss, accuracy, held_out))
+            state.scores.clear()
+            state.optimizer_values = [variable.numpy() for variable in optimizer.variables]
+            yield state.history.epochs[-1]

@@ -1,0 +1,85 @@
+"""Ready models by name. A zoo is a folder of `NAME/VERSION/{model.keras, card.json, README.md}`.
+
+Each function takes a `zoo` folder of your own. Without one, it looks in `$PCANN_ZOO` and then in
+the zoo that comes with the package. A name is `NAME` for the latest version, or `NAME/VERSION`.
+"""
+
+import difflib
+import os
+from pathlib import Path
+from typing import Any
+
+from pcann_tf.errors import InputError
+from pcann_tf.files import versions
+from pcann_tf.publishing.card import FILE_NAME, Card
+from pcann_tf.publishing.stored import MODEL_FILE, StoredModel
+
+Folder = str | os.PathLike[str] | None
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the repository's zoo folder inside the package.
+_IS_WHEEL = (_PACKAGE / "bundled_zoo").is_dir()
+BUNDLED = _PACKAGE / "bundled_zoo" if _IS_WHEEL else _PACKAGE.parent / "zoo"
+
+
+def _own(zoo: Folder) -> list[Path]:
+    folder = zoo or os.environ.get("PCANN_ZOO")
+    return [Path(folder).expanduser()] if folder else []
+
+
+def folder_to_publish_in(zoo: Folder) -> Path:
+    if _IS_WHEEL and not _own(zoo):
+        raise InputError("Say which zoo folder to publish in, with --zoo or $PCANN_ZOO.")
+    return [*_own(zoo), BUNDLED][0]
+
+
+def _entries(zoo: Folder) -> dict[str, Path]:
+    if zoo and not _own(zoo)[0].is_dir():
+        raise InputError(f"The zoo folder {zoo} does not exist.")
+    roots = _own(zoo) if zoo else [BUNDLED, *_own(None)]
+    cards = (card for root in roots for card in root.glob(f"[!.]*/[0-9]*/{FILE_NAME}"))
+    return {card.parents[1].name: card.parents[1] for card in cards}
+
+
+def names(zoo: Folder = None) -> list[str]:
+    return sorted(_entries(zoo))
+
+
+def _entry(name: str, zoo: Folder) -> StoredModel:
+    entries = _entries(zoo)
+    base, _, version = name.partition("/")
+    if base not in entries:
+        close = difflib.get_close_matches(base, entries, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else "`pcann zoo` lists the names."
+        raise InputError(f"{name!r} is not an existing path or a model in the zoo. {hint}")
+    known = [str(number) for number in versions(entries[base])]
+    if version and version not in known:
+        raise InputError(f"{base} has no version {version!r}; it has {', '.join(known)}.")
+    folder = entries[base] / (version or known[-1])
+    return StoredModel(folder / MODEL_FILE, Card.read(folder))
+
+
+def path(name: str, zoo: Folder = None) -> Path:
+    """The entry's `model.keras` file."""
+    return _entry(name, zoo).path
+
+
+def card(name: str, zoo: Folder = None) -> Card:
+    return _entry(name, zoo).card
+
+
+def load(name: str, zoo: Folder = None) -> Any:
+    """The entry's Keras model, after a check of its checksum."""
+    return _entry(name, zoo).load()
+
+
+def find(model: str | os.PathLike[str], zoo: Folder = None) -> StoredModel:
+    """The model at a path (its file, its folder, or a folder of versions), or else with a name."""
+    location = Path(model).expanduser()
+    if not location.exists():
+        return _entry(os.fspath(model), zoo)
+    if location.is_file():
+        return StoredModel(location, Card.read(location.parent))
+    if not (location / FILE_NAME).exists() and versions(location):
+        location /= str(versions(location)[-1])
+    return StoredModel.in_folder(location)

@@ -1,0 +1,35 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+(VERSION,) = re.findall(r'__version__ = "(.+)"', (ROOT / "pcann_tf" / "__init__.py").read_text())
+
+setup(
+    name="pcann_tf",
+    version=VERSION,
+    description="Population-coding networks for Keras 3 on TensorFlow",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["pcann_tf*"]), "pcann_tf.bundled_zoo"],
+    package_dir={"pcann_tf": "pcann_tf", "pcann_tf.bundled_zoo": "zoo"},
+    package_data={"pcann_tf.report": ["*.html"], "pcann_tf.bundled_zoo": ["*/*/*"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "filelock>=3.14",
+        "jinja2>=3.1",
+        "keras>=3.15",
+        "matplotlib>=3.8",
+        "numpy>=2.0",
+        "pillow>=11.3",
+        "rich>=13.7",
+        "scikit-learn>=1.5",
+        "scipy>=1.13",
+        "tensorflow>=2.22",
+    ],
+    extras_require={"dev": ["hypothesis", "mypy", "pytest", "ruff"]},
+    entry_points={"console_scripts": ["pcann = pcann_tf.cli.main:main"]},
+)

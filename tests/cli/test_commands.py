@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+
+import pcann_tf
+from pcann_tf.cli.main import COMMANDS, main
+
+SCRIPTS = Path(pcann_tf.__file__).parents[1] / "scripts"
+
+
+def test_training_with_no_data_flag_is_calm_and_accurate(run_python):
+    result = run_python(SCRIPTS / "train.py", "--epochs=4")
+    assert result.returncode == 0, result.stderr
+    assert [line.split()[0] for line in result.stderr.splitlines()] == ["digits-pcann:"] + [
+        "epoch"
+    ] * 4
+    assert all(line.endswith(" left") for line in result.stderr.splitlines()[1:])
+    accuracy, first, second, model, _ = result.stdout.splitlines()
+    assert float(accuracy.split()[2].rstrip("%")) > 97
+    assert sorted(f"{first[9:]}, {second[9:]}".split(", ")) == list("0123456789")
+    assert model.startswith("Model: saved_models/digits-pcann/1 ")
+
+
+def test_publish_then_list_then_predict(trained, colours, capsys):
+    image = colours / "<b>green" / "0.png"
+    assert main(["publish", f"--model={trained.path}", "--zoo=own", "--name=mine"]) == 0
+    assert main(["zoo", "--zoo=own"]) == 0
+    assert main(["predict", str(image), "--model", "mine", "--zoo=own"]) == 0
+    published, _, row, header, prediction = capsys.readouterr().out.splitlines()
+    assert published == "Published own/mine/1"
+    assert row.split()[:6] == ["mine", "1", "100.00%", "3", "2", "8x12x3"]
+    assert header == "path,label,probability"
+    assert prediction.startswith(f"{image},<b>green,0.")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_does_not_start_tensorflow(run_python, command):
+    result = run_python("-X", "importtime", SCRIPTS / f"{command}.py", "--help")
+    assert result.stdout.startswith(f"usage: pcann {command} ")
+    assert "tensorflow" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("trian", "Unknown command"),
+        ("train --epoch=3", "Did you mean: epochs"),
+        ("train --epochs=many", "epochs"),
+        ("train --epochs=0", "from 1 up"),
+        ("train --fraction=10", "fraction"),
+        ("train --fraction=nan", "fraction"),
+        ("train --validation=1", "validation"),
+        ("train --method=best", "pcann, baseline, random"),
+        ("train --imbalance=0.2", "power:0.2"),
+        ("train --arch=wrn-15-2", "6n + 4"),
+        ("train --stages=1", "for the baseline"),
+        ("train --name=../up", "A name has"),
+        ("train --data=missing", "'missing' is neither"),
+        ("train photos", "only flags"),
+        ("predict a.png", "--model"),
+        ("predict --model=nothing a.png", "not an existing path"),
+        ("zoo --zoo=missing", "does not exist"),
+        ("zoo --epochs=3", "Unknown command line flag"),
+    ],
+)
+def test_errors_are_one_line_and_leave_nothing(capsys, arguments, message):
+    assert main(arguments.split()) == 1
+    output = capsys.readouterr()
+    (line,) = output.err.splitlines()
+    assert message in line
+    assert not output.out
+    assert not list(Path().iterdir())

@@ -1,0 +1,45 @@
+import numpy as np
+
+from pcann_tf.data.augmentation import Batches
+from pcann_tf.data.dataset import Examples
+from pcann_tf.training.recipes import Augmentation
+
+IMAGES = np.random.default_rng(0).integers(256, size=(10, 6, 9, 3), dtype=np.uint8)
+
+
+def stream(how, steps, batch_size=4):
+    batches = Batches(Examples(IMAGES, np.arange(10)), batch_size, how, seed=0)
+    images, labels = zip(*(batches.get(step, (6, 9)) for step in steps), strict=True)
+    return np.rint(np.concatenate(images)), np.concatenate(labels)
+
+
+def test_each_epoch_shows_every_image_once_in_a_new_order():
+    images, labels = stream(Augmentation(), range(5))
+    np.testing.assert_array_equal(images, IMAGES[labels])
+    assert sorted(labels[:10]) == sorted(labels[10:]) == list(range(10))
+    assert labels[:10].tolist() != labels[10:].tolist()
+
+
+def test_two_epochs_of_alternate_mirroring_show_both_views():
+    images, labels = stream(Augmentation(mirror="alternate"), range(5))
+    for label, image in enumerate(IMAGES):
+        seen = sorted(view.tolist() for view in images[labels == label])
+        assert seen == sorted([image.tolist(), image[:, ::-1].tolist()])
+
+
+def test_shifts_are_all_the_crops_of_the_reflected_image():
+    padded = np.pad(IMAGES, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
+    offsets = [
+        [
+            (i, j)
+            for i, j in np.ndindex(3, 3)
+            if (padded[label, i : i + 6, j : j + 9] == image).all()
+        ]
+        for image, label in zip(*stream(Augmentation(shift=1), range(25)), strict=True)
+    ]
+    assert {offset for (offset,) in offsets} == set(np.ndindex(3, 3))
+
+
+def test_a_batch_depends_only_on_its_step():
+    how = Augmentation(shift=9, mirror="random", zoom=0.3, jitter=0.2, cutout=0.3)
+    np.testing.assert_array_equal(stream(how, [7])[0], stream(how, range(8))[0][-4:])

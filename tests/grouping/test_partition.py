@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pcann_tf.grouping import partition
+
+
+@pytest.mark.parametrize("sizes", [(10, 10), (45, 55), (7, 7, 7), (5, 5, 5, 5, 5), (2, 2)])
+def test_planted_clusters_are_found(sizes):
+    rng = np.random.default_rng(0)
+    truth = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    vectors = rng.normal(size=(len(sizes), 64))[truth] + 0.7 * rng.normal(size=(len(truth), 64))
+    found = partition.similar_classes(vectors, len(sizes))
+    np.testing.assert_array_equal(found[:, None] == found, truth[:, None] == truth)
+
+
+def test_a_lopsided_cluster_is_still_cut_near_the_middle():
+    rng = np.random.default_rng(0)
+    vectors = np.eye(16)[[0] * 90 + [1] * 10] + 0.1 * rng.normal(size=(100, 16))
+    assert np.bincount(partition.similar_classes(vectors, 2)).min() >= 42
+
+
+@given(st.integers(1, 12), st.integers(0, 12), st.sampled_from([0, 1]), st.integers(0, 99))
+def test_no_group_is_ever_empty(groups, spare, scale, seed):
+    rng, units = np.random.default_rng(seed), groups + spare
+    classes = partition.similar_classes(scale * rng.normal(size=(units, 3)), groups)
+    logits = scale * rng.normal(size=(groups, units))
+    logits[0] += 10
+    for members in (
+        classes,
+        partition.following_features(scale * rng.random((units, units)), classes),
+        partition.random_classes(units, groups, seed),
+        partition.harden(logits),
+    ):
+        assert sorted(set(members)) == list(range(groups))
+
+
+def test_an_empty_group_takes_the_unit_that_minds_least():
+    assert partition.harden(np.array([[5.0, 1, 9], [0, 0.5, 0]])).tolist() == [0, 1, 0]
+
+
+def test_features_follow_their_weight_until_a_group_is_full():
+    squares = np.array([[9.0, 1], [1, 9], [6, 4], [8, 2]])
+    assert partition.following_features(squares, np.array([0, 1])).tolist() == [0, 1, 1, 0]

@@ -1,0 +1,50 @@
+"""The committed models still do what their cards say."""
+
+import csv
+import itertools
+
+import pytest
+
+from pcann_tf import zoo
+from pcann_tf.data.loading import load
+from pcann_tf.inference import Classifier
+from pcann_tf.settings import Settings
+
+NAMES = ["cifar100-baseline", "cifar100-pcann"]
+
+
+def test_names():
+    assert zoo.names() == NAMES
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_entries_are_small_and_of_stock_layers(name):
+    assert zoo.path(name).stat().st_size < 20e6
+    assert all(type(layer).__module__.startswith("keras.") for layer in zoo.load(name).layers)
+
+
+@pytest.fixture(scope="module")
+def cifar100(reference_data):
+    return load(Settings(data=str(reference_data / "cifar100")))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_recorded_accuracy(name, cifar100):
+    card = zoo.card(name)
+    assert cifar100.test.digest() == card.split["test"]["sha256"]
+    accuracy = Classifier(zoo.load(name)).accuracy(cifar100.test)
+    assert accuracy == pytest.approx(card.metrics["accuracy"], abs=5e-4)
+
+
+def test_the_groups_keep_superclasses_together(reference_data):
+    groups = zoo.card("cifar100-pcann").groups
+    with (reference_data / "cifar100" / "superclasses.csv").open(newline="") as file:
+        _, *rows = csv.reader(file)
+    together = [
+        (a in groups[0]) == (b in groups[0])
+        for (a, a_parent), (b, b_parent) in itertools.combinations(rows, 2)
+        if a_parent == b_parent
+    ]
+    assert len(together) == 200
+    assert sum(together) >= 170
+    assert min(map(len, groups)) >= 35

@@ -1,0 +1,76 @@
+"""The fast training pass against TensorFlow's and Keras's own operations."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pcann_tf
+from pcann_tf.training import winograd
+from pcann_tf.training.lowering import lower
+
+
+def assert_close(found, expected, share):
+    assert np.linalg.norm(found - expected) <= share * np.linalg.norm(expected) + 1e-6
+
+
+@given(st.integers(1, 26), st.integers(1, 26))
+def test_winograd_equals_direct_convolution(height, width):
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.normal(size=shape) for shape in ((2, height, width, 3), (3, 3, 3, 5)))
+    expected = tf.nn.conv2d(x, kernel, 1, "SAME").numpy().transpose(1, 2, 0, 3)
+    for dtype, share in ((tf.float64, 1e-10), (tf.float32, 3e-4)):
+        found = winograd.convolve(tf.cast(x.transpose(1, 2, 0, 3), dtype), tf.cast(kernel, dtype))
+        assert_close(found.numpy(), expected, share)
+
+
+def mixed():
+    """Layers with and without a lowering."""
+    return keras.Sequential(
+        [
+            keras.Input((9, 11, 3)),
+            keras.layers.Conv2D(5, (1, 2), (1, 2), activation="relu", bias_initializer="ones"),
+            keras.layers.Conv2D(4, 1),
+            keras.layers.MaxPooling2D(padding="same"),
+            keras.layers.Conv2D(4, 3, padding="same", dilation_rate=2),
+            keras.layers.BatchNormalization(),
+            keras.layers.Flatten(),
+            keras.layers.Dense(4),
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pcann_tf.group(pcann_tf.models.build("fast-16", (13, 18, 1), 4)),
+        lambda: pcann_tf.models.build("wrn-10-1", (9, 10, 3), 4),
+        mixed,
+    ],
+)
+def test_outputs_gradients_and_statistics_match_keras(make):
+    keras.utils.set_random_seed(0)
+    model = make()
+    shape = (6, *model.input_shape[1:])
+    rng = np.random.default_rng(0)
+    x, direction = rng.uniform(0, 255, shape).astype("float32"), rng.normal(size=(6, 4))
+    if make is mixed:
+        x[0] = 7  # equal values, which tie in the pooling
+
+    def run(network):
+        with tf.GradientTape() as tape:
+            y = network(x, training=True)
+            loss = tf.reduce_sum(y * direction) + sum(network.losses)
+        gradients = tape.gradient(loss, network.trainable_weights)
+        weights = zip(network.trainable_weights, gradients, strict=True)
+        statistics = [weight for weight in network.weights if "moving" in weight.name]
+        return [y, loss, *(gradient for w, gradient in weights if w.ndim > 1), *statistics]
+
+    lowered = lower(model, shape)
+    start = model.get_weights()
+    expected = [np.array(item) for item in run(model)]
+    model.set_weights(start)
+    for found, wanted in zip(run(lowered), expected, strict=True):
+        assert_close(np.array(found), wanted, 2e-3)

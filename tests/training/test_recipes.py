@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pcann_tf.data.loading import load
+from pcann_tf.settings import METHODS, Settings
+from pcann_tf.training.recipes import Augmentation, fast, paper
+from pcann_tf.training.step import Engine, choose_engine
+
+DIGITS = load(Settings())
+
+
+def test_the_paper_recipe_is_appendix_c():
+    recipe = paper(Settings(), DIGITS)
+    assert (recipe.arch, recipe.epochs, recipe.batch_size) == ("wrn-16-8", 200, 64)
+    assert (recipe.optimizer, recipe.optimizer_options) == ("adam_l2", {"l2": 5e-4})
+    assert recipe.augmentation == Augmentation(shift=4, mirror="random")
+    assert (recipe.label_smoothing, recipe.group_options) == (0, {"seeding": "none"})
+    stages = recipe.phase_steps(64)
+    assert stages == [range(100), range(100, 200)]
+    for stage in stages:
+        rates = [
+            recipe.rate_at(stage[epoch], stage, 200) for epoch in (0, 9, 10, 29, 30, 49, 50, 99)
+        ]
+        assert rates == pytest.approx([1e-4, 1e-4, 1e-5, 1e-5, 1e-6, 1e-6, 1e-7, 1e-7])
+
+
+def test_the_one_stage_baseline_runs_the_schedule_once():
+    assert paper(Settings(method="baseline", stages=1), DIGITS).phase_steps(64) == [range(100)]
+
+
+@pytest.mark.parametrize("recipe", [fast, paper])
+def test_every_method_gets_the_same_budget(recipe):
+    first, *others = (recipe(Settings(method=method), DIGITS) for method in METHODS)
+    assert others == [first, first]
+
+
+def test_the_fast_recipe_does_not_mirror_digits_unless_told_to():
+    assert fast(Settings(), DIGITS).augmentation.mirror == "never"
+    assert fast(Settings(mirror="yes"), DIGITS).augmentation.mirror == "alternate"
+
+
+FAST = fast(Settings(), DIGITS)
+
+
+@given(st.integers(1, 30), st.integers(2, 3000))
+def test_phases_cover_the_run_and_none_is_empty(epochs, examples):
+    phases = replace(FAST, epochs=epochs, batch_size=64).phase_steps(examples)
+    assert all(phases)
+    total = max(-(-epochs * examples // 64), len(phases))
+    assert [step for phase in phases for step in phase] == list(range(total))
+
+
+@pytest.mark.parametrize(
+    ("gpu", "fast_bfloat16", "work", "expected"),
+    [
+        (None, False, 1e14, Engine("float32", xla=True, winograd=True)),
+        (None, False, 1e9, Engine("float32", xla=False, winograd=True)),
+        (None, True, 1e14, Engine("bfloat16", xla=False, winograd=False)),
+        ("a GPU", True, 1e14, Engine("bfloat16", xla=True, winograd=False)),
+    ],
+)
+def test_bfloat16_and_xla_only_where_they_gain(gpu, fast_bfloat16, work, expected):
+    hardware = {"gpu": gpu, "fast_bfloat16": fast_bfloat16}
+    assert choose_engine(Settings(), hardware, work) == expected

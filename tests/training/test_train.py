@@ -1,0 +1,107 @@
+"""`pcann_tf.train`, from folders to a saved model."""
+
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import pcann_tf
+from pcann_tf.errors import InputError
+from pcann_tf.training import run, trainer
+from pcann_tf.training.progress import ProgressDisplay
+
+SMALL = {"arch": "fast-4", "epochs": 10, "validation": 0.2, "quiet": True}
+
+
+def test_the_card_describes_the_model(trained, colours):
+    card = json.loads((trained.path / "card.json").read_bytes())
+    model = keras.models.load_model(trained.path)
+    assert (card["format_version"], card["kind"], card["name"]) == (
+        1,
+        "classifier",
+        "colours-pcann",
+    )
+    assert card["classes"] == ["<b>green", "=red()", "blé $x^$"]
+    assert sorted(map(len, card["groups"])) == [1, 2]
+    assert sorted(card["groups"][0] + card["groups"][1]) == card["classes"]
+    assert (card["input_shape"], card["params"]) == ([8, 12, 3], model.count_params())
+    assert card["image_counts"] == {"train": 39, "test": 12, "validation": 9}
+    assert card["metrics"] == {"accuracy": 1.0, "validation_accuracy": 1.0}
+    assert card["settings"]["precision"] in ("float32", "bfloat16")
+    assert str(colours.parent) not in json.dumps(card)
+    assert not model.compiled
+    assert sorted(item.name for item in trained.path.parent.iterdir()) == ["logs", "model"]
+
+
+def test_tensorboard_logs_hold_each_epoch(trained):
+    (log,) = (trained.path.parent / "logs").iterdir()
+    events = tf.compat.v1.train.summary_iterator(str(log))
+    tags = [value.tag for event in events for value in event.summary.value]
+    assert tags.count("loss") == tags.count("validation_accuracy") == 10
+
+
+def test_an_interrupted_run_goes_on_to_the_same_model(trained, colours, monkeypatch):
+    monkeypatch.setattr(run, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    stops, seen = [4, 8], []
+
+    def interrupt(self, step, record):
+        seen.append(step)
+        if record and stops and int(record.epoch) == stops[0]:
+            stops.pop(0)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(ProgressDisplay, "update", interrupt)
+    for _ in range(2):  # once while grouping, and once after the split
+        with pytest.raises(KeyboardInterrupt) as caught:
+            pcann_tf.train(colours, **SMALL)
+        assert "same command" in caught.value.__notes__[0]
+        assert not list(Path("saved_models/colours-pcann").glob("[0-9]*"))
+    resumed = pcann_tf.train(colours, **SMALL)
+    assert seen == list(range(1, len(seen) + 1))
+    assert list(Path("saved_models/colours-pcann").iterdir()) == [
+        Path("saved_models/colours-pcann/1")
+    ]
+    weights = (keras.models.load_model(item.path).get_weights() for item in (resumed, trained))
+    for found, expected in zip(*weights, strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "leaves"),
+    [
+        ({"method": "baseline", "xla": "yes", "precision": "float32"}, 1),
+        ({"method": "random", "groups": 3, "precision": "bfloat16"}, 3),
+        ({"recipe": "paper", "arch": "wrn-10-1", "epochs": 2, "imbalance": "power:1"}, 2),
+    ],
+)
+def test_other_ways_to_train_give_the_next_version_in_float32(colours, options, leaves):
+    Path("saved_models/mine/4").mkdir(parents=True)
+    result = pcann_tf.train(colours, name="mine", **SMALL | options)
+    assert result.path == Path("saved_models/mine/5")
+    assert len(result.card.groups) == leaves
+    assert result.card.metrics["accuracy"] == 1 or "recipe" in options
+    model = keras.models.load_model(result.path)
+    assert {layer.compute_dtype for layer in model.layers} == {"float32"}
+
+
+def test_a_loss_that_is_not_finite_saves_nothing(colours, monkeypatch):
+    monkeypatch.setattr(trainer, "make_step", lambda *_: lambda *_: (np.nan, 0))
+    with pytest.raises(InputError, match="loss became nan"):
+        pcann_tf.train(colours, out="model", **SMALL)
+    assert not list(Path().iterdir())
+
+
+def test_out_is_never_overwritten():
+    Path("taken").mkdir()
+    Path("taken/mine.txt").write_text("keep")
+    with pytest.raises(InputError, match="not empty"):
+        pcann_tf.train("no such data", out="taken")
+    assert Path("taken/mine.txt").read_text() == "keep"
+
+
+def test_more_groups_than_classes_is_refused(colours):
+    with pytest.raises(InputError, match="4 groups from 3 classes"):
+        pcann_tf.train(colours, groups=4)
