@@ -100,9 +100,9 @@ def time_steps(dataset: Dataset) -> Results:
     from pcann_tf.training.step import Engine, choose_engine, make_step
 
     recipe = fast(Settings(), dataset)
-    scale = next(phase.scale for phase in recipe.phases if phase.form == "grouped")
-    height, width = (round(side * scale) for side in dataset.image_shape[:2])
-    batches = Batches(dataset.train, recipe.batch_size, recipe.augmentation, seed=0)
+    grouping = next(phase for phase in recipe.phases if phase.form == "grouped")
+    height, width = (round(side * grouping.scale) for side in dataset.image_shape[:2])
+    batches = Batches(dataset.train, recipe.batch_size, grouping.augmentation, seed=0)
     images, labels = batches.get(0, (height, width))
 
     def stepper(engine: Engine, grouped: bool = False) -> Callable[[], float]:

@@ -9,9 +9,8 @@ from pcann_tf.data.dataset import Examples
 from pcann_tf.training.recipes import Augmentation
 
 MID_GREY = 127.5
-# The numbers that each image draws: two for the crop's size, two for its place, two for the
-# light, two for the cut-out's place.
-DRAWS = 8
+# Each image draws two numbers for its crop's size, two for its place and two for the light.
+DRAWS = 6
 
 
 @tf.function(autograph=False)
@@ -22,8 +21,8 @@ def augment(
     how: Augmentation,
     size: tuple[int, int],
 ) -> tf.Tensor:
-    """Shift, zoom, mirror and resize in one resampling; then change the light and cut a hole."""
-    zoom, place, light, hole = tf.split(draws, 4, axis=1)
+    """Shift, zoom, mirror and resize in one resampling; then change the light."""
+    zoom, place, light = tf.split(draws, 3, axis=1)
     sides = np.array(images.shape[1:3], np.float32)
     margins = np.minimum(how.shift, sides - 1)
     padding = [(0, 0), *((int(margin),) * 2 for margin in margins), (0, 0)]
@@ -47,12 +46,6 @@ def augment(
             how.jitter * (2 * light - 1)[:, None, None, None], axis=-1
         )
         x = (x - MID_GREY) * (1 + contrast) + MID_GREY * (1 + brightness)
-    if how.cutout:
-        rows, columns = (
-            tf.abs((np.arange(side, dtype=np.float32) + 0.5) / side - centre) < how.cutout / 2
-            for side, centre in zip(size, tf.split(hole, 2, axis=1), strict=True)
-        )
-        x = tf.where(rows[:, :, None, None] & columns[:, None, :, None], MID_GREY, x)
     return x
 
 

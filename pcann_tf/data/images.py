@@ -65,7 +65,9 @@ def _upright(path: Path, least_side: int) -> Image.Image:
 def read_image(path: Path, height: int, width: int) -> np.ndarray:
     """The file's picture as (height, width, 3) bytes."""
     image = _upright(path, max(height, width))
-    if image.mode.startswith("I"):  # Pillow's conversion would clip 16-bit grey, not scale it
+    if image.mode in ("I", "F"):
+        raise ValueError("its pixels have no fixed range; save it as an 8- or 16-bit PNG")
+    if image.mode.startswith("I;16"):  # Pillow's conversion would clip 16-bit grey, not scale it
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         background = Image.new("RGBA", image.size, (BACKGROUND,) * 4)

@@ -5,6 +5,7 @@ import scipy.linalg
 
 # How far a cut may stray from equal groups, as a share of the classes that it divides.
 SLACK = 0.08
+NEIGHBOURS = 10
 
 
 def _neighbour_graph(vectors: np.ndarray) -> np.ndarray:
@@ -14,7 +15,7 @@ def _neighbour_graph(vectors: np.ndarray) -> np.ndarray:
     unit = centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12)
     cosines = unit @ unit.T
     np.fill_diagonal(cosines, -np.inf)
-    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, : np.clip(count // 10, 2, 20)]
+    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, : min(count // 2, NEIGHBOURS)]
     edges = np.zeros((count, count))
     strengths = np.maximum(np.take_along_axis(cosines, nearest, axis=1), 0)
     np.put_along_axis(edges, nearest, strengths, axis=1)

@@ -26,13 +26,17 @@ STOCK_TYPES = {grouped: stock for stock, grouped in GROUPED_TYPES.items()}
 
 
 def find_classifier(model: keras.Model) -> keras.Layer:
-    """The last layer that has a kernel."""
+    """The last layer that holds a matrix of weights."""
     if not is_graph(model) or len(model.outputs) != 1:
         raise InputError(
             "Expected a Functional model, or a Sequential one that starts with keras.Input, with "
             f"one output; got {model!r}."
         )
-    candidates = [layer for layer in leaf_layers(model) if hasattr(layer, "kernel")]
+    candidates = [
+        layer
+        for layer in leaf_layers(model)
+        if any(weight.ndim > 1 and weight.name != "logits" for weight in layer.weights)
+    ]
     if not candidates:
         raise InputError(f"Model {model.name!r} has no Dense or Conv2D classifier.")
     return candidates[-1]

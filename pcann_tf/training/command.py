@@ -39,9 +39,9 @@ class TrainedModel:
     card: Card
 
 
-def _run_key(name: str, settings: Settings, recipe: Recipe, dataset: Dataset) -> str:
+def _run_key(place: str, settings: Settings, recipe: Recipe, dataset: Dataset) -> str:
     digests = {part: examples.digest() for part, examples in dataset.parts.items()}
-    facts = json.dumps([name, asdict(settings), asdict(recipe), dataset.classes, digests])
+    facts = json.dumps([place, asdict(settings), asdict(recipe), dataset.classes, digests])
     return hashlib.sha256(facts.encode()).hexdigest()[:16]
 
 
@@ -105,8 +105,8 @@ def train(
         raise InputError(
             f"{out} is not empty, and a model never replaces anything; choose another."
         )
-    if target == Path.cwd():
-        raise InputError("out must not be the working folder; name a folder inside it.")
+    if target and (target == Path.cwd() or target.is_mount()):
+        raise InputError(f"A finished model cannot be renamed to {out}; name a folder inside it.")
 
     dataset = loading.load(settings)
     if settings.method != "baseline" and settings.groups > len(dataset.classes):
@@ -118,7 +118,9 @@ def train(
     name = name or safe_name(f"{dataset.name}-{settings.method}")
     recipe = RECIPES[settings.recipe](settings, dataset)
     home = target.parent if target else SAVED_MODELS / name
-    work = home / f".unfinished-{_run_key(name, settings, recipe, dataset)}"
+    work = (
+        home / f".unfinished-{_run_key(target.name if target else name, settings, recipe, dataset)}"
+    )
     logs = None if tensorboard is None else Path(tensorboard).expanduser()
 
     with _unfinished(work):

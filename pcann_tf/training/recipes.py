@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from pcann_tf.settings import Settings
 
 @dataclass(frozen=True)
 class Augmentation:
-    """`shift` is in pixels. `zoom`, `jitter` and `cutout` are shares of the side or of the range.
+    """`shift` is in pixels. `zoom` is the most cropped from a side, and `jitter` the most that
+    brightness and contrast change, both as shares.
 
     `mirror` is "never", "random", or "alternate": each image in every second epoch.
     """
@@ -24,7 +25,6 @@ class Augmentation:
     mirror: str = "never"
     zoom: float = 0.0
     jitter: float = 0.0
-    cutout: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Phase:
 
     form: str
     share: float
+    augmentation: Augmentation
     scale: float = 1.0
 
 
@@ -51,7 +52,6 @@ class Recipe:
     learning_rate: float
     schedule: str
     label_smoothing: float
-    augmentation: Augmentation
     group_options: dict[str, Any]
 
     def phase_steps(self, examples: int) -> list[range]:
@@ -67,6 +67,7 @@ class Recipe:
         return self.learning_rate * SCHEDULES[self.schedule](of_run, of_phase)
 
 
+MIN_SIDE_TO_SHRINK = 24
 WARM_UP = 0.03
 MILESTONES = (0.1, 0.3, 0.5)
 # Name -> the rate's factor, from the progress through the run and through the phase.
@@ -78,42 +79,55 @@ SCHEDULES: dict[str, Callable[[float, float], float]] = {
 
 def paper(settings: Settings, dataset: Dataset) -> Recipe:
     """Appendix C of the population-coding paper, with the whole schedule in each stage."""
+    crops = Augmentation(shift=4, mirror="never" if settings.mirror == "no" else "random")
     return Recipe(
         arch=settings.arch or "wrn-16-8",
         epochs=settings.epochs or 100 * settings.stages,
         batch_size=min(64, len(dataset.train)),
-        phases=(Phase("grouped", 0.5), Phase("tree", 0.5))[: settings.stages],
+        phases=(Phase("grouped", 0.5, crops), Phase("tree", 0.5, crops))[: settings.stages],
         optimizer="adam_l2",
         optimizer_options={"l2": 5e-4},
         learning_rate=1e-4,
         schedule="tenths_each_stage",
         label_smoothing=0.0,
-        augmentation=Augmentation(shift=4, mirror="never" if settings.mirror == "no" else "random"),
         group_options={"seeding": "none"},
+    )
+
+
+def _fast_phases(side: int, mirrors: bool) -> tuple[Phase, ...]:
+    whole = Augmentation(side // 16, "alternate" if mirrors else "never", jitter=0.15)
+    if side < MIN_SIDE_TO_SHRINK:
+        return Phase("plain", 0.5, whole), Phase("grouped", 0.15, whole), Phase("tree", 0.35, whole)
+    # Zooming in keeps the objects of the shrunken images near their true size.
+    zoomed = replace(whole, zoom=0.35)
+    return (
+        Phase("plain", 0.2, zoomed, scale=0.5),
+        Phase("plain", 0.3, zoomed, scale=0.75),
+        Phase("grouped", 0.15, zoomed, scale=0.75),
+        Phase("tree", 0.35, whole),
     )
 
 
 def fast(settings: Settings, dataset: Dataset) -> Recipe:
     """Tuned on CIFAR-100, and scaled from there by the number and the size of the images."""
     count, side = len(dataset.train), min(dataset.image_shape[:2])
-    epochs = settings.epochs or round(np.clip(20 * (50_000 / count) ** 0.2, 5, 60))
+    epochs = settings.epochs or round(24 * (50_000 / count) ** 0.15)
     batch_size = min(2 ** round(math.log2(2 * math.sqrt(count))), 512, count)
     width = 16 if side < 16 else 32 if count < 2000 else 64
     mirrors = can_mirror(dataset) if settings.mirror == "auto" else settings.mirror == "yes"
-    small = 0.75 if side >= 24 else 1.0
+    # A kernel's turns add up like a random walk. More epochs want a longer walk, against overfitting.
+    walk = 2.1 * epochs**0.2
     return Recipe(
         arch=settings.arch or f"fast-{width}",
         epochs=epochs,
         batch_size=batch_size,
-        phases=(Phase("plain", 0.3, small), Phase("grouped", 0.2, small), Phase("tree", 0.5)),
+        phases=_fast_phases(side, mirrors),
         optimizer="muon",
-        optimizer_options={"momentum": 0.7, "dense_rate": 0.02, "other_rate": 0.3},
-        # A kernel's turns add up like a random walk, so this keeps their sum the same.
-        learning_rate=min(2.5 / math.sqrt(epochs * count / batch_size), 0.2),
+        optimizer_options={"momentum": 0.7, "dense_rate": 0.02, "other_rate": 0.2},
+        learning_rate=min(walk / math.sqrt(epochs * count / batch_size), 0.2),
         schedule="triangle",
-        label_smoothing=0.2,
-        augmentation=Augmentation(shift=side // 16, mirror="alternate" if mirrors else "never"),
-        group_options={"seeding": "similarity"},
+        label_smoothing=0.3,
+        group_options={"seeding": "similarity", "weight_strength": 2.0},
     )
 
 

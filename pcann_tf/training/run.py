@@ -91,13 +91,19 @@ class Run:
 
     def _card(self, model: keras.Model) -> Card:
         trainer, classifier = self.trainer, Classifier(model)
-        dataset, engine = trainer.dataset, trainer.engine
+        dataset, engine, recipe = trainer.dataset, trainer.engine, trainer.recipe
         metrics = {"accuracy": classifier.accuracy(dataset.test)}
         if dataset.validation:
             metrics["validation_accuracy"] = classifier.accuracy(dataset.validation)
         members = self.state.history.class_groups or [0] * len(dataset.classes)
         pairs = list(zip(dataset.classes, members, strict=True))
-        chosen = {"precision": engine.precision, "xla": "yes" if engine.xla else "no"}
+        chosen = {
+            "arch": recipe.arch,
+            "epochs": recipe.epochs,
+            "mirror": "no" if recipe.phases[0].augmentation.mirror == "never" else "yes",
+            "precision": engine.precision,
+            "xla": "yes" if engine.xla else "no",
+        }
         return Card(
             name=self.name,
             classes=list(dataset.classes),
@@ -116,5 +122,5 @@ class Run:
                 for part, examples in dataset.parts.items()
             },
             settings=asdict(trainer.settings) | chosen,
-            recipe=asdict(trainer.recipe),
+            recipe=asdict(recipe),
         )

@@ -81,7 +81,7 @@ class Trainer:
         shape = (recipe.batch_size, *size, channels)
         train_on = make_step(state.model, optimizer, shape, recipe.label_smoothing, self.engine)
         batches = Batches(
-            self.dataset.train, recipe.batch_size, recipe.augmentation, self.settings.seed
+            self.dataset.train, recipe.batch_size, phase.augmentation, self.settings.seed
         )
         classifier, validation = Classifier(state.model), self.dataset.validation
 

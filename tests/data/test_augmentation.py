@@ -41,5 +41,5 @@ def test_shifts_are_all_the_crops_of_the_reflected_image():
 
 
 def test_a_batch_depends_only_on_its_step():
-    how = Augmentation(shift=9, mirror="random", zoom=0.3, jitter=0.2, cutout=0.3)
+    how = Augmentation(shift=9, mirror="random", zoom=0.3, jitter=0.2)
     np.testing.assert_array_equal(stream(how, [7])[0], stream(how, range(8))[0][-4:])

@@ -28,6 +28,12 @@ def test_modes(name, image, expected):
     np.testing.assert_array_equal(images.read_image(Path(name), 2, 3), np.full((2, 3, 3), expected))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_pixels_of_unknown_range_are_refused(dtype):
+    Image.fromarray(GREY.astype(dtype)).save("scan.tiff")
+    assert "no fixed range" in images.try_read_images([Path("scan.tiff")], (2, 2))[1][0]
+
+
 def test_exif_orientation_is_applied():
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -167,6 +167,12 @@ def test_refusals(options, message):
         pcann_tf.group(MODELS["sequential"](), **options)
 
 
+def test_a_hidden_layer_is_never_mistaken_for_the_classifier():
+    head = layers.TimeDistributed(layers.Dense(3))
+    with pytest.raises(InputError, match="is a TimeDistributed"):
+        pcann_tf.group(keras.Sequential([keras.Input((2, 4)), layers.Dense(8), head]))
+
+
 def test_only_graphs_are_grouped_and_only_grouped_models_are_split():
     with pytest.raises(InputError, match=r"keras\.Input"):
         pcann_tf.group(keras.Sequential([layers.Dense(3)]))

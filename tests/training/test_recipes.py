@@ -16,7 +16,7 @@ def test_the_paper_recipe_is_appendix_c():
     recipe = paper(Settings(), DIGITS)
     assert (recipe.arch, recipe.epochs, recipe.batch_size) == ("wrn-16-8", 200, 64)
     assert (recipe.optimizer, recipe.optimizer_options) == ("adam_l2", {"l2": 5e-4})
-    assert recipe.augmentation == Augmentation(shift=4, mirror="random")
+    assert {phase.augmentation for phase in recipe.phases} == {Augmentation(4, "random")}
     assert (recipe.label_smoothing, recipe.group_options) == (0, {"seeding": "none"})
     stages = recipe.phase_steps(64)
     assert stages == [range(100), range(100, 200)]
@@ -38,8 +38,8 @@ def test_every_method_gets_the_same_budget(recipe):
 
 
 def test_the_fast_recipe_does_not_mirror_digits_unless_told_to():
-    assert fast(Settings(), DIGITS).augmentation.mirror == "never"
-    assert fast(Settings(mirror="yes"), DIGITS).augmentation.mirror == "alternate"
+    assert fast(Settings(), DIGITS).phases[0].augmentation.mirror == "never"
+    assert fast(Settings(mirror="yes"), DIGITS).phases[0].augmentation.mirror == "alternate"
 
 
 FAST = fast(Settings(), DIGITS)

@@ -1,0 +1,24 @@
+import re
+from dataclasses import fields
+from pathlib import Path
+
+from pcann_tf.publishing.card import Card
+from pcann_tf.settings import Settings
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def page(name):
+    return (DOCS / name).read_text(encoding="utf-8")
+
+
+def test_the_grouping_examples_run():
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page("grouping.md"), re.DOTALL)), names)
+    assert names["tree"].evaluate(names["x"], names["y"], verbose=0)[1] > 0.95
+    assert names["hidden"].probabilities.shape == (2, 128)
+
+
+def test_every_flag_and_card_key_is_documented():
+    assert [f.name for f in fields(Settings) if f"`--{f.name}" not in page("training.md")] == []
+    assert [f.name for f in fields(Card) if f"`{f.name}`" not in page("formats.md")] == []
