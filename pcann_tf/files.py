@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 from pcann_tf.errors import InputError
 
+PathLike = str | os.PathLike[str]
 MAX_NAME_LENGTH = 80
 RESERVED = '/\\:*?"<>|,'
 

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 Call = Callable[..., Any]
+FUNCTION_SETTINGS = ("activation", "_initializer", "_regularizer", "_constraint")
 
 
 def is_graph(layer: object) -> bool:
@@ -34,6 +35,23 @@ def rewire(model: keras.Model, call: Call | None = None, inputs: Any = None) -> 
     )
 
 
+def live_config(layer: keras.Layer) -> dict[str, Any]:
+    """The layer's config with its functions as they are; a user's own have no name to load by."""
+    config = layer.get_config()
+    for key in config:
+        value = getattr(layer, key, None) if key.endswith(FUNCTION_SETTINGS) else None
+        if callable(value) and not isinstance(value, keras.Layer):
+            config[key] = value
+    return config
+
+
+def _is_shared_with_copies(layer: object) -> bool:
+    # Operations hold no state, safe mode refuses to rebuild a Lambda, and a vocabulary is in
+    # neither config nor weights.
+    is_lambda = isinstance(layer, keras.layers.Lambda)
+    return not isinstance(layer, keras.Layer) or is_lambda or hasattr(layer, "get_vocabulary")
+
+
 def copy_model(
     model: keras.Model, replace: Mapping[keras.Layer, Call] | None = None, dtype: str | None = None
 ) -> keras.Model:
@@ -41,14 +59,13 @@ def copy_model(
     copies: dict[keras.Layer, Call] = dict(replace or {})
 
     def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
-        # Operations hold no state, and safe mode would refuse to rebuild a Lambda.
-        if not isinstance(layer, keras.Layer) or isinstance(layer, keras.layers.Lambda):
+        if _is_shared_with_copies(layer):
             return layer(*args, **kwargs)
         if layer not in copies and is_graph(layer):
             copies[layer] = copy_model(layer, replace, dtype)
         if layer in copies:
             return copies[layer](*args, **kwargs)
-        config = layer.get_config() | ({"dtype": dtype} if dtype else {})
+        config = live_config(layer) | ({"dtype": dtype} if dtype else {})
         copy = copies[layer] = type(layer).from_config(config)
         outputs = copy(*args, **kwargs)
         copy.set_weights(layer.get_weights())

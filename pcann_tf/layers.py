@@ -22,7 +22,8 @@ class GroupAssignment(keras.Layer):
 
     Args:
         regularizers: penalties on `probabilities`. The default is the disjoint and the balanced
-            penalty at the paper's strengths.
+            penalty at half the paper's strengths, so that a layer's two assignments, which Keras
+            sums, give the mean that equation 4 takes.
     """
 
     def __init__(
@@ -36,7 +37,8 @@ class GroupAssignment(keras.Layer):
             raise ValueError(f"num_groups must be from 1 to units ({units}); got {num_groups}.")
         super().__init__(**kwargs)
         if regularizers is None:
-            regularizers = (DisjointGroupRegularizer(), BalancedGroupRegularizer())
+            kinds = (DisjointGroupRegularizer, BalancedGroupRegularizer)
+            regularizers = [kind(kind.default_strength / 2) for kind in kinds]
         self.units, self.num_groups = units, num_groups
         self.regularizers = [keras.regularizers.get(item) for item in regularizers]
         self.logits = self.add_weight(
@@ -90,10 +92,7 @@ class _Grouped(keras.Layer):
 
     def _assignment(self, given: GroupAssignment | None, units: int, name: str) -> GroupAssignment:
         if given is None:
-            # Half strength each, because equation 4 takes the mean over the two assignments.
-            kinds = (DisjointGroupRegularizer, BalancedGroupRegularizer)
-            halves = [kind(kind.default_strength / 2) for kind in kinds]
-            return GroupAssignment(units, self.num_groups, halves, name=name)
+            return GroupAssignment(units, self.num_groups, name=name)
         if given.units != units:
             raise ValueError(f"{name} of {self.name!r} has {given.units} units; it needs {units}.")
         return given
@@ -112,7 +111,9 @@ class _Grouped(keras.Layer):
         return super().call(inputs)
 
     def get_config(self) -> dict[str, Any]:
-        parts = {key: keras.saving.serialize_keras_object(getattr(self, key)) for key in _PARTS}
+        parts = {
+            key: keras.saving.serialize_keras_object(getattr(self, key)) for key in GROUPING_PARTS
+        }
         for key, config in parts.items():
             if config:  # lets loading rebuild an assignment that layers share as one object
                 config["shared_object_id"] = id(getattr(self, key))
@@ -120,15 +121,15 @@ class _Grouped(keras.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "_Grouped":
-        parts = {key: keras.saving.deserialize_keras_object(config[key]) for key in _PARTS}
+        parts = {
+            key: keras.saving.deserialize_keras_object(config[key])
+            for key in GROUPING_PARTS
+            if isinstance(config[key], dict)
+        }
         return super().from_config(config | parts)
 
-    def plain_config(self) -> dict[str, Any]:
-        """The configuration of the stock layer that computes the same output."""
-        return super().get_config()
 
-
-_PARTS = ("input_assignment", "output_assignment", "group_regularizer")
+GROUPING_PARTS = ("input_assignment", "output_assignment", "group_regularizer")
 
 
 @keras.saving.register_keras_serializable("pcann_tf")

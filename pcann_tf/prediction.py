@@ -13,10 +13,9 @@ import numpy as np
 from pcann_tf import zoo as zoos
 from pcann_tf.data import images
 from pcann_tf.errors import InputError
-from pcann_tf.files import scratch_folder
+from pcann_tf.files import PathLike, scratch_folder
 from pcann_tf.publishing.stored import StoredModel
 
-PathLike = str | os.PathLike[str]
 BATCHES_PER_READ = 8
 # What a spreadsheet would run as a formula. A signed number is harmless.
 FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]|[\t\r]")

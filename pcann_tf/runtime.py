@@ -12,7 +12,7 @@ import pcann_tf
 
 
 def start_tensorflow() -> None:
-    """Import TensorFlow, unless the program has. Variables that the user has set are kept."""
+    """Import TensorFlow, unless the program has."""
     if "tensorflow" in sys.modules:
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -55,7 +55,7 @@ def describe_hardware() -> dict[str, Any]:
     if gpus:
         fast_bfloat16 = gpus[0].get("compute_capability", (0, 0)) >= (8, 0)
     else:
-        # AVX-512's bfloat16 instructions gain less than float32 Winograd convolution does.
+        # AVX-512's bfloat16 gains about 1.5 times, less than float32 Winograd gains on AVX2.
         fast_bfloat16 = "amx_bf16" in flags
     return {
         "cpu": cpu.get("model name", platform.machine()),

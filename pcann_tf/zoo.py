@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from pcann_tf.errors import InputError
-from pcann_tf.files import versions
+from pcann_tf.files import PathLike, versions
 from pcann_tf.publishing.card import FILE_NAME, Card
 from pcann_tf.publishing.stored import MODEL_FILE, StoredModel
 
-Folder = str | os.PathLike[str] | None
+Folder = PathLike | None
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the repository's zoo folder inside the package.
@@ -73,7 +73,7 @@ def load(name: str, zoo: Folder = None) -> Any:
     return _entry(name, zoo).load()
 
 
-def find(model: str | os.PathLike[str], zoo: Folder = None) -> StoredModel:
+def find(model: PathLike, zoo: Folder = None) -> StoredModel:
     """The model at a path (its file, its folder, or a folder of versions), or else with a name."""
     location = Path(model).expanduser()
     if not location.exists():

@@ -94,7 +94,7 @@ def time_wrn_epoch(dataset: Dataset) -> float:
 
 def time_steps(dataset: Dataset) -> Results:
     """The default network's step, plain and grouped, at the image size of the grouping phase."""
-    from pcann_tf.data.augmentation import Batches
+    from pcann_tf.data.batches import Batches
     from pcann_tf.graph import copy_model
     from pcann_tf.training.optimizers import OPTIMIZERS
     from pcann_tf.training.step import Engine, choose_engine, make_step

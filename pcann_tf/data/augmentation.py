@@ -1,80 +1,18 @@
-"""Training batches. A batch depends only on the seed and its step, so a run can resume anywhere."""
+"""How training images are varied. `batches` applies it."""
 
-from functools import lru_cache
-
-import numpy as np
-import tensorflow as tf
-
-from pcann_tf.data.dataset import Examples
-from pcann_tf.training.recipes import Augmentation
-
-MID_GREY = 127.5
-# Each image draws two numbers for its crop's size, two for its place and two for the light.
-DRAWS = 6
+from dataclasses import dataclass
 
 
-@tf.function(autograph=False)
-def augment(
-    images: tf.Tensor,
-    mirrored: tf.Tensor,
-    draws: tf.Tensor,
-    how: Augmentation,
-    size: tuple[int, int],
-) -> tf.Tensor:
-    """Shift, zoom, mirror and resize in one resampling; then change the light."""
-    zoom, place, light = tf.split(draws, 3, axis=1)
-    sides = np.array(images.shape[1:3], np.float32)
-    margins = np.minimum(how.shift, sides - 1)
-    padding = [(0, 0), *((int(margin),) * 2 for margin in margins), (0, 0)]
-    padded = tf.pad(images, padding, "REFLECT")
+@dataclass(frozen=True)
+class Augmentation:
+    """`shift` is in pixels. `zoom` is the most cropped from a side, and `jitter` the most that
+    brightness and contrast change, both as shares. `cutout` is the side of a grey patch, likewise.
 
-    # Whole pixels, so that a crop of full size copies values instead of blending them.
-    crop = tf.maximum(tf.round(sides * (1 - how.zoom * zoom)), 1)
-    first = tf.floor(place * (sides + 2 * margins - crop + 1))
-    last_index = np.maximum(sides + 2 * margins - 1, 1)
-    top, left = tf.unstack(first / last_index, axis=1)
-    bottom, right = tf.unstack((first + crop - 1) / last_index, axis=1)
-    boxes = tf.stack(
-        [top, tf.where(mirrored, right, left), bottom, tf.where(mirrored, left, right)]
-    )
-    # Rounding can land a hair outside the image, where sampling would return black.
-    boxes = tf.clip_by_value(tf.transpose(boxes), 1e-6, 1 - 1e-6)
-    x = tf.image.crop_and_resize(padded, boxes, tf.range(images.shape[0]), size)
+    `mirror` is "never", "random", or "alternate": each image in every second epoch.
+    """
 
-    if how.jitter:
-        contrast, brightness = tf.unstack(
-            how.jitter * (2 * light - 1)[:, None, None, None], axis=-1
-        )
-        x = (x - MID_GREY) * (1 + contrast) + MID_GREY * (1 + brightness)
-    return x
-
-
-class Batches:
-    """An endless run of shuffled epochs, cut into batches of one size."""
-
-    def __init__(self, examples: Examples, batch_size: int, how: Augmentation, seed: int) -> None:
-        self.examples, self.batch_size, self.how, self.seed = examples, batch_size, how, seed
-        self._epoch = lru_cache(maxsize=2)(self._plan_epoch)
-
-    def _plan_epoch(self, epoch: int) -> np.ndarray:
-        """Two rows: the examples in order, and whether each is mirrored."""
-        count = len(self.examples)
-        rng = np.random.default_rng((self.seed, 0, epoch))
-        order = rng.permutation(count)
-        if self.how.mirror == "alternate":
-            mirrored = (np.random.default_rng((self.seed, 1)).integers(2, size=count) + epoch)[
-                order
-            ]
-        else:
-            mirrored = rng.integers(2 if self.how.mirror == "random" else 1, size=count)
-        return np.stack([order, mirrored % 2])
-
-    def get(self, step: int, size: tuple[int, int]) -> tuple[tf.Tensor, np.ndarray]:
-        positions = step * self.batch_size + np.arange(self.batch_size)
-        epochs, places = np.divmod(positions, len(self.examples))
-        rows, mirrored = np.concatenate(
-            [self._epoch(int(epoch))[:, places[epochs == epoch]] for epoch in np.unique(epochs)], 1
-        )
-        draws = np.random.default_rng((self.seed, 2, step)).random((len(rows), DRAWS), np.float32)
-        images = augment(self.examples.images[rows], mirrored == 1, draws, self.how, size)
-        return images, self.examples.labels[rows]
+    shift: int = 0
+    mirror: str = "never"
+    zoom: float = 0.0
+    jitter: float = 0.0
+    cutout: float = 0.0

@@ -1,6 +1,7 @@
 """Class folders: `CLASS/*`, with or without `train`, `val` and `test` above them."""
 
 import logging
+import re
 import unicodedata
 from pathlib import Path
 
@@ -33,22 +34,30 @@ def _loose_images(folder: Path) -> list[Path]:
     ]
 
 
+def _holds_classes(folder: Path) -> bool:
+    return bool(_subfolders(folder)) and not _loose_images(folder)
+
+
+def _part_of(folder: Path) -> str | None:
+    """The part that a folder's name stands for: `train`, but also `seg_train` or `Test set`."""
+    name = folder.name.lower()
+    words = re.findall("[a-z]+", name) if _holds_classes(folder) else [name]
+    return next((PART_NAMES[word] for word in words if word in PART_NAMES), None)
+
+
 def _part_folders(root: Path) -> dict[str, Path]:
     folders = _subfolders(root)
-    named = [folder for folder in folders if folder.name.lower() in PART_NAMES]
-    parts = {PART_NAMES[folder.name.lower()]: folder for folder in named}
+    named = {folder: part for folder in folders if (part := _part_of(folder))}
+    parts = {part: folder for folder, part in named.items()}
     others = [folder.name for folder in folders if folder not in named]
     # "train" is also the name of a class, in CIFAR-100 among others.
-    holds_classes = [
-        folder for folder in named if _subfolders(folder) and not _loose_images(folder)
-    ]
-    if others and not holds_classes:
+    if others and not any(map(_holds_classes, named)):
         return {"train": root}
     if len(parts) < len(named):
         raise InputError(f"{root} has two folders for one part: {[f.name for f in named]}.")
     if named and ("train" not in parts or (others and len(parts) == 1)):
         raise InputError(
-            f"Cannot tell whether {named[0]} is a class or a part of the data. Give --data a "
+            f"Cannot tell whether {min(named)} is a class or a part of the data. Give --data a "
             "folder that holds only class folders, or one that holds train with val or test."
         )
     if others:
@@ -61,7 +70,7 @@ def _class_files(folder: Path) -> dict[str, list[Path]]:
     for subfolder in _subfolders(folder):
         # macOS and other systems spell accents with different code points.
         name = unicodedata.normalize("NFC", subfolder.name)
-        if not name.isprintable() and any(unicodedata.category(c) == "Cs" for c in name):
+        if any(unicodedata.category(c) == "Cs" for c in name):
             raise InputError(f"The name of the class folder {str(subfolder)!r} is not UTF-8.")
         classes.setdefault(name, []).extend(images.find_images(subfolder))
     if not any(classes.values()):

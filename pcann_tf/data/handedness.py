@@ -5,7 +5,10 @@ import numpy as np
 from pcann_tf.data import subsets
 from pcann_tf.data.dataset import Dataset, Examples
 
+# The share of what marks the classes that a mirror may reverse: about 0.01 for CIFAR-100, 0.3 for
+# an alphabet and 0.6 for digits.
 MAX_HANDEDNESS = 0.15
+TWIN_RATIO = 4.0
 GRID = 4
 SAMPLE_SIZE = 5000
 
@@ -27,28 +30,36 @@ def _centres(count: int) -> np.ndarray:
     return (np.arange(count) + 0.5) / count
 
 
-def _class_signal(features: np.ndarray, labels: np.ndarray) -> float:
-    """The classes' mean squared distance from zero, less what sampling noise adds to it."""
-    members = [features[labels == number] for number in np.unique(labels)]
-    signals = [
-        (rows.mean(axis=0) ** 2 - rows.var(axis=0, ddof=1) / len(rows)).sum()
-        for rows in members
-        if len(rows) > 1
-    ]
-    return float(np.mean(signals)) if signals else 0.0
+def _class_means(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's mean, and the squared distance that sampling noise puts on it."""
+    members = [features[labels == number] for number in np.flatnonzero(np.bincount(labels) > 1)]
+    noise = [rows.var(axis=0, ddof=1).sum() / len(rows) for rows in members]
+    return np.array([rows.mean(axis=0) for rows in members]), np.array(noise)
 
 
-def handedness(examples: Examples) -> float:
-    """The share of what marks the classes that a mirror reverses, from 0 to 1."""
+def _squared_distances(rows: np.ndarray) -> np.ndarray:
+    squares = (rows**2).sum(axis=1)
+    return squares + squares[:, None] - 2 * rows @ rows.T
+
+
+def _is_handed(examples: Examples) -> bool:
+    if (np.bincount(examples.labels) > 1).sum() < 2:
+        return True  # too little to judge by, and not mirroring is the safe mistake
     plain = np.stack([_edge_layout(image) for image in examples.images])
     mirrored = np.stack([_edge_layout(image[:, ::-1]) for image in examples.images])
-    even, odd = plain + mirrored, plain - mirrored
-    kept = max(_class_signal(even - even.mean(axis=0), examples.labels), 0)
-    reversed_ = max(_class_signal(odd, examples.labels), 0)
-    return reversed_ / (kept + reversed_) if kept + reversed_ else 1.0
+    # A mirror keeps the even part of a layout and reverses the odd part.
+    even, even_noise = _class_means(plain + mirrored, examples.labels)
+    odd, odd_noise = _class_means(plain - mirrored, examples.labels)
+    kept = max(even.var(axis=0).sum() - even_noise.mean(), 0)
+    reversed_ = max((odd**2).sum(axis=1).mean() - odd_noise.mean(), 0)
+    if reversed_ >= MAX_HANDEDNESS * (kept + reversed_):
+        return True
+    # Among many symmetric classes, two may still be each other's mirror image, like two arrows.
+    even_gaps, odd_gaps = map(_squared_distances, (even, odd))
+    return bool((odd_gaps > TWIN_RATIO * (even_gaps + odd_noise + odd_noise[:, None])).any())
 
 
 def can_mirror(dataset: Dataset) -> bool:
     classes = len(dataset.classes)
-    sample = subsets.subset(dataset.train, np.full(classes, max(SAMPLE_SIZE // classes, 5)), seed=0)
-    return handedness(sample) < MAX_HANDEDNESS
+    sizes = np.full(classes, max(SAMPLE_SIZE // classes, 5))
+    return not _is_handed(subsets.subset(dataset.train, sizes, seed=0))

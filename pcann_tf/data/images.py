@@ -2,6 +2,7 @@
 
 import logging
 import os
+import struct
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,7 +18,7 @@ SUFFIXES = (
     *("", ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"),
 )
-SYSTEM_NAMES = ("__macosx", "@eadir", "thumbs.db", "desktop.ini", "icon\r")
+CLUTTER = ("saved_models", "__macosx", "@eadir", "thumbs.db", "desktop.ini", "icon\r")
 BACKGROUND = 255
 LUMA = (0.299, 0.587, 0.114)
 MAX_PIXELS = 80_000_000
@@ -28,13 +29,21 @@ PREPROCESSING = {
     "transparent_background": "white",
 }
 # What Pillow raises for a file that is damaged, too large or no image.
-READ_ERRORS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+READ_ERRORS = (
+    OSError,
+    ValueError,
+    TypeError,
+    SyntaxError,
+    RuntimeError,
+    struct.error,
+    Image.DecompressionBombError,
+)
 
 log = logging.getLogger(__name__)
 
 
 def is_visible(name: str) -> bool:
-    return not name.startswith(".") and name.lower() not in SYSTEM_NAMES
+    return not name.startswith(".") and name.lower() not in CLUTTER
 
 
 def find_images(folder: Path, ancestors: tuple[Path, ...] = ()) -> list[Path]:

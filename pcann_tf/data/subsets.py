@@ -55,13 +55,13 @@ def subset(examples: Examples, sizes: np.ndarray, seed: int) -> Examples:
 def hold_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Examples]:
     """(kept, held): `share` of each class is held, and equal images stay on one side.
 
-    An image's rank comes from its pixels, so renaming files does not change the result.
+    The choice does not depend on the pixels' values, so every image size gets the same one.
     """
-    key = str(seed).encode()
-    ranks = [
-        hashlib.blake2b(x.tobytes(), key=key, digest_size=16).digest() for x in examples.images
-    ]
-    _, copy_of = np.unique(np.array(ranks), return_inverse=True)
+    first_seen: dict[bytes, int] = {}
+    copy_of = np.empty(len(examples), int)
+    for row in np.random.default_rng((seed, len(examples))).permutation(len(examples)):
+        digest = hashlib.sha256(examples.images[row].tobytes()).digest()
+        copy_of[row] = first_seen.setdefault(digest, len(first_seen))
     pictures = [np.unique(copy_of[examples.labels == c]) for c in np.unique(examples.labels)]
     # A picture filed under two classes stays in training, where it cannot empty either class.
     is_shared = np.bincount(np.concatenate(pictures)) > 1

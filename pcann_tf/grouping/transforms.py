@@ -9,10 +9,10 @@ import numpy as np
 from keras import ops
 
 from pcann_tf.errors import InputError, require_choice
-from pcann_tf.graph import copy_model, is_graph, leaf_layers
+from pcann_tf.graph import copy_model, is_graph, leaf_layers, live_config
 from pcann_tf.grouping import partition
 from pcann_tf.grouping.features import class_means
-from pcann_tf.layers import GROUPED_TYPES, GroupAssignment
+from pcann_tf.layers import GROUPED_TYPES, GROUPING_PARTS, GroupAssignment
 from pcann_tf.regularizers import (
     BalancedGroupRegularizer,
     DisjointGroupRegularizer,
@@ -97,6 +97,11 @@ def group(
     classifier = find_classifier(model)
     count = group_count(classifier, groups, start)
     *_, width, classes = classifier.kernel.shape
+    if classes not in model.outputs[0].shape[1:]:
+        raise InputError(
+            f"{classifier.name!r} gives only {classes} of the model's outputs. A model that is "
+            "already split, or has several heads, cannot be grouped."
+        )
     # Halved, because equation 4 takes the mean over the two assignments.
     penalties = [
         DisjointGroupRegularizer(disjoint_strength / 2),
@@ -117,7 +122,7 @@ def group(
         _seed(p, partition.following_features((kernel**2).mean(axis=0), members))
 
     layer = GROUPED_TYPES[type(classifier)](
-        **classifier.get_config(),
+        **live_config(classifier),
         input_assignment=p,
         output_assignment=q,
         group_regularizer=GroupWeightRegularizer(weight_strength),
@@ -148,6 +153,11 @@ def class_groups(grouped: keras.Model) -> list[list[int]]:
     return [np.flatnonzero(classes == number).tolist() for number in range(layer.num_groups)]
 
 
+def _stock_config(layer: keras.Layer) -> dict[str, Any]:
+    dropped = ("num_groups", *GROUPING_PARTS)
+    return {key: value for key, value in live_config(layer).items() if key not in dropped}
+
+
 def _kernel_and_bias(layer: keras.Layer) -> list[np.ndarray]:
     return layer.get_weights()[: 1 + layer.use_bias]
 
@@ -155,7 +165,7 @@ def _kernel_and_bias(layer: keras.Layer) -> list[np.ndarray]:
 def mask(grouped: keras.Model) -> keras.Model:
     """The original architecture, with the weights between groups set to zero."""
     layer, features, classes = hard_groups(grouped)
-    plain = STOCK_TYPES[type(layer)].from_config(layer.plain_config())
+    plain = STOCK_TYPES[type(layer)].from_config(_stock_config(layer))
     dense = copy_model(grouped, {layer: plain})
     kernel, *bias = _kernel_and_bias(layer)
     plain.set_weights([kernel * (features[:, None] == classes), *bias])
@@ -165,7 +175,11 @@ def mask(grouped: keras.Model) -> keras.Model:
 def split(grouped: keras.Model) -> keras.Model:
     """The same function as `mask(grouped)`, with a smaller classifier for each group."""
     layer, features, classes = hard_groups(grouped)
-    config = layer.plain_config()
+    # An initializer may hold one value for each class, which would not fit a branch.
+    config = _stock_config(layer) | {
+        "kernel_initializer": "glorot_uniform",
+        "bias_initializer": "zeros",
+    }
     size_key = "units" if "units" in config else "filters"
     axis = 1 if config.get("data_format") == "channels_first" else -1
     kernel, *bias = _kernel_and_bias(layer)

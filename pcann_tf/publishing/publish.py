@@ -10,7 +10,7 @@ import numpy as np
 from pcann_tf import zoo as zoos
 from pcann_tf.data import loading
 from pcann_tf.errors import InputError
-from pcann_tf.files import check_name, move_if_free, next_version, scratch_folder
+from pcann_tf.files import PathLike, check_name, move_if_free, next_version, scratch_folder
 from pcann_tf.publishing import readme
 from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.stored import MODEL_FILE, StoredModel, checksum
@@ -49,12 +49,12 @@ def _check_accuracy(model: Any, card: Card, data: str) -> None:
 
 
 def publish(
-    model: str | os.PathLike[str],
+    model: PathLike,
     name: str | None = None,
     zoo: zoos.Folder = None,
     *,
     version: int | None = None,
-    data: str | os.PathLike[str] | None = None,
+    data: PathLike | None = None,
     notes: str | None = None,
 ) -> Path:
     """Add a model to a zoo as a new version, and return that version's folder.

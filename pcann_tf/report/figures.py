@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pcann_tf.training.history import History
+from pcann_tf.history import History
 
 CHANGE_LABELS = {"grouped": "grouping starts", "tree": "split"}
 

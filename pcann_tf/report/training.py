@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from pcann_tf.data.dataset import Examples
+from pcann_tf.history import History
 from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.readme import facts, training_command
 from pcann_tf.report import figures
-from pcann_tf.training.history import History
 
 THUMBNAILS = 60
 THUMBNAIL_SIDE = 64

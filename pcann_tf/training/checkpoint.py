@@ -11,7 +11,7 @@ import numpy as np
 import pcann_tf.layers  # noqa: F401 - registers the grouped layers, for loading
 from pcann_tf.errors import InputError
 from pcann_tf.files import scratch_folder, versions, write_json
-from pcann_tf.training.history import Epoch, History
+from pcann_tf.history import Epoch, History
 
 FORMAT_VERSION = 1
 

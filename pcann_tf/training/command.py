@@ -17,6 +17,7 @@ from pcann_tf.data import loading
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.errors import InputError
 from pcann_tf.files import (
+    PathLike,
     check_name,
     move_if_free,
     next_version,
@@ -29,7 +30,6 @@ from pcann_tf.runtime import start_tensorflow
 from pcann_tf.settings import Settings
 from pcann_tf.training.recipes import RECIPES, Recipe
 
-PathLike = str | os.PathLike[str]
 SAVED_MODELS = Path("saved_models")
 
 
@@ -107,6 +107,9 @@ def train(
         )
     if target and (target == Path.cwd() or target.is_mount()):
         raise InputError(f"A finished model cannot be renamed to {out}; name a folder inside it.")
+    logs = None if tensorboard is None else Path(tensorboard).expanduser().resolve()
+    if logs and target and logs.is_relative_to(target):
+        raise InputError(f"{out} must stay empty until the model is done; put the logs beside it.")
 
     dataset = loading.load(settings)
     if settings.method != "baseline" and settings.groups > len(dataset.classes):
@@ -121,7 +124,6 @@ def train(
     work = (
         home / f".unfinished-{_run_key(target.name if target else name, settings, recipe, dataset)}"
     )
-    logs = None if tensorboard is None else Path(tensorboard).expanduser()
 
     with _unfinished(work):
         start_tensorflow()

@@ -11,7 +11,7 @@ import tensorflow as tf
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from pcann_tf.training.history import Epoch
+from pcann_tf.history import Epoch
 from pcann_tf.training.trainer import Trainer
 
 LINES_IN_A_LOG = 20

@@ -8,23 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.handedness import can_mirror
 from pcann_tf.settings import Settings
-
-
-@dataclass(frozen=True)
-class Augmentation:
-    """`shift` is in pixels. `zoom` is the most cropped from a side, and `jitter` the most that
-    brightness and contrast change, both as shares.
-
-    `mirror` is "never", "random", or "alternate": each image in every second epoch.
-    """
-
-    shift: int = 0
-    mirror: str = "never"
-    zoom: float = 0.0
-    jitter: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -53,6 +40,10 @@ class Recipe:
     schedule: str
     label_smoothing: float
     group_options: dict[str, Any]
+
+    @property
+    def mirrors(self) -> bool:
+        return any(phase.augmentation.mirror != "never" for phase in self.phases)
 
     def phase_steps(self, examples: int) -> list[range]:
         """The steps of each phase; none is empty."""
@@ -104,7 +95,7 @@ def _fast_phases(side: int, mirrors: bool) -> tuple[Phase, ...]:
         Phase("plain", 0.2, zoomed, scale=0.5),
         Phase("plain", 0.3, zoomed, scale=0.75),
         Phase("grouped", 0.15, zoomed, scale=0.75),
-        Phase("tree", 0.35, whole),
+        Phase("tree", 0.35, replace(whole, shift=side // 8, cutout=0.3)),
     )
 
 
@@ -115,7 +106,7 @@ def fast(settings: Settings, dataset: Dataset) -> Recipe:
     batch_size = min(2 ** round(math.log2(2 * math.sqrt(count))), 512, count)
     width = 16 if side < 16 else 32 if count < 2000 else 64
     mirrors = can_mirror(dataset) if settings.mirror == "auto" else settings.mirror == "yes"
-    # A kernel's turns add up like a random walk. More epochs want a longer walk, against overfitting.
+    # A kernel's turns add up like a random walk. A longer walk resists overfitting.
     walk = 2.1 * epochs**0.2
     return Recipe(
         arch=settings.arch or f"fast-{width}",

@@ -55,15 +55,20 @@ class Run:
         )
         self.started = started - earlier_seconds
 
+    def _headline(self) -> str:
+        recipe, dataset = self.trainer.recipe, self.trainer.dataset
+        return (
+            f"{self.name}: {recipe.arch}, {recipe.epochs} epochs, {len(dataset.train):,} images of "
+            f"{'x'.join(map(str, dataset.image_shape))} in {len(dataset.classes)} classes, "
+            + ("mirrored too" if recipe.mirrors else "never mirrored")
+        )
+
     def train(self, tensorboard: Path | None, quiet: bool) -> None:
-        state, recipe, dataset = self.state, self.trainer.recipe, self.trainer.dataset
+        state = self.state
         log = TensorBoardLog(tensorboard) if tensorboard else None
         last_saved = time.monotonic()
         with ProgressDisplay(self.trainer, state.step, quiet) as display:
-            display.say(
-                f"{self.name}: {recipe.arch}, {recipe.epochs} epochs, {len(dataset.train):,} "
-                f"images of {'x'.join(map(str, dataset.image_shape))} in {len(dataset.classes)} classes"
-            )
+            display.say(self._headline())
             if state.step:
                 display.say(f"Going on from epoch {int(self.trainer.epoch_at(state.step))}.")
             for record in self.trainer.run(state):
@@ -100,7 +105,7 @@ class Run:
         chosen = {
             "arch": recipe.arch,
             "epochs": recipe.epochs,
-            "mirror": "no" if recipe.phases[0].augmentation.mirror == "never" else "yes",
+            "mirror": "yes" if recipe.mirrors else "no",
             "precision": engine.precision,
             "xla": "yes" if engine.xla else "no",
         }

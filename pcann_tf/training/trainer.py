@@ -8,15 +8,15 @@ import keras
 import numpy as np
 
 from pcann_tf.data import subsets
-from pcann_tf.data.augmentation import Batches
+from pcann_tf.data.batches import Batches
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.errors import InputError
 from pcann_tf.grouping import transforms
 from pcann_tf.grouping.features import EXAMPLES_PER_CLASS
+from pcann_tf.history import Epoch
 from pcann_tf.inference import Classifier
 from pcann_tf.settings import Settings
 from pcann_tf.training.checkpoint import RunState
-from pcann_tf.training.history import Epoch
 from pcann_tf.training.optimizers import OPTIMIZERS
 from pcann_tf.training.recipes import Phase, Recipe
 from pcann_tf.training.step import Engine, make_step

@@ -56,6 +56,7 @@ def test_help_does_not_start_tensorflow(run_python, command):
         ("train --stages=1", "for the baseline"),
         ("train --name=../up", "A name has"),
         ("train --data=missing", "'missing' is neither"),
+        ("train --out=run --tensorboard=run/logs", "logs beside it"),
         ("train photos", "only flags"),
         ("predict a.png", "--model"),
         ("predict --model=nothing a.png", "not an existing path"),

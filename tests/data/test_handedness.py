@@ -7,7 +7,7 @@ from pcann_tf.data.loading import load
 from pcann_tf.settings import Settings
 
 
-def draw_characters(root, characters, either_way=False):
+def draw_characters(root, characters, either_way=""):
     """Coloured characters on coloured ground, under class names that give nothing away."""
     rng = np.random.default_rng(0)
     for number, character in enumerate(characters):
@@ -18,7 +18,7 @@ def draw_characters(root, characters, either_way=False):
             image = Image.new("RGB", (32, 32), ground)
             font = ImageFont.load_default(rng.integers(18, 28))
             ImageDraw.Draw(image).text(tuple(rng.integers(13, 20, 2)), character, ink, font, "mm")
-            if either_way and rng.random() < 0.5:
+            if character in either_way and rng.random() < 0.5:
                 image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
             image.save(root / f"class{number}" / f"{index}.png")
     return load(Settings(data=str(root)))
@@ -30,7 +30,12 @@ def test_characters_are_not_mirrored(tmp_path, characters):
 
 
 def test_shapes_that_face_either_way_are_mirrored(tmp_path):
-    assert can_mirror(draw_characters(tmp_path, "ABCDEFGH", either_way=True))
+    assert can_mirror(draw_characters(tmp_path, "ABCDEFGH", either_way="ABCDEFGH"))
+
+
+def test_one_mirror_pair_among_symmetric_classes_is_enough(tmp_path):
+    others = "ACEFGHIJKLMOPRTUVWXY=+.-_|"
+    assert not can_mirror(draw_characters(tmp_path, others + "<>", either_way=others))
 
 
 def test_digits_are_not_mirrored():

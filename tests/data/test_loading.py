@@ -24,6 +24,7 @@ def counts(dataset):
         ({"train": 10}, {"train": 8, "test": 2}),
         ({"train": 10, "val": 3}, {"train": 10, "test": 3}),
         ({"Train": 10, "Test": 4}, {"train": 10, "test": 4}),
+        ({"training_set": 10, "seg_test": 4}, {"train": 10, "test": 4}),
         ({"train": 10, "valid": 3, "test": 4}, {"train": 10, "validation": 3, "test": 4}),
     ],
 )
@@ -35,6 +36,15 @@ def test_layouts(tmp_path, make_folders, folders, expected):
 
 def test_a_class_may_be_called_train(tmp_path, make_folders):
     assert read(make_folders(tmp_path, ["bus", "train"])).classes == ("bus", "train")
+
+
+def test_classes_may_have_train_in_their_names(tmp_path, make_folders):
+    assert len(read(make_folders(tmp_path, ["steam_train", "toy_train"])).classes) == 2
+
+
+def test_saved_models_inside_the_data_is_no_class(tmp_path, make_folders):
+    (make_folders(tmp_path, "ab") / "saved_models").mkdir()
+    assert read(".").classes == ("a", "b")
 
 
 def test_labels_are_matched_by_name(tmp_path, make_folders):

@@ -52,14 +52,15 @@ def test_equal_images_never_straddle_a_hold_out(pairs, seed):
     assert set(kept.labels) == {label for _, label in pairs}
 
 
-def test_hold_out_is_stratified_and_ignores_file_order():
+def test_hold_out_is_stratified_seeded_and_the_same_at_any_image_size():
     whole = examples(range(150), [0] * 100 + [1] * 50)
-    held, reordered, reseeded = (
+    larger = Examples(whole.images.repeat(2, axis=1), whole.labels)
+    held, resized, reseeded = (
         subsets.hold_out(source, 0.2, seed)[1]
-        for source, seed in ((whole, 0), (whole.take(np.arange(150)[::-1]), 0), (whole, 1))
+        for source, seed in ((whole, 0), (larger, 0), (whole, 1))
     )
     assert np.bincount(held.labels).tolist() == [20, 10]
-    assert set(held.images.ravel()) == set(reordered.images.ravel()) != set(reseeded.images.ravel())
+    assert set(held.images.ravel()) == set(resized.images.ravel()) != set(reseeded.images.ravel())
 
 
 def test_hold_out_needs_two_different_images():

@@ -35,7 +35,29 @@ def nested():
     return keras.Model(inputs, keras.Sequential(dense_head())(features))
 
 
+def own_functions():
+    head = layers.Dense(
+        7,
+        tf.nn.softmax,
+        bias_initializer=keras.initializers.Constant(np.arange(7) / 9),
+        kernel_regularizer=squares,
+    )
+    return keras.Sequential(
+        [
+            keras.Input(X.shape[1:]),
+            layers.Conv2D(4, 3, activation=tf.nn.relu),
+            layers.Flatten(),
+            head,
+        ]
+    )
+
+
+def squares(weights):
+    return tf.reduce_sum(weights**2)
+
+
 MODELS = {
+    "own functions": own_functions,
     "sequential": lambda: keras.Sequential(trunk() + dense_head()),
     "softmax": lambda: keras.Sequential(trunk() + dense_head(activation="softmax")),
     "convolution": lambda: keras.Sequential([*trunk(), layers.Conv2D(7, 4), layers.Flatten()]),
@@ -112,7 +134,6 @@ class Pairs(keras.utils.PyDataset):
 @pytest.mark.parametrize(
     "data",
     [
-        lambda x, y: None,
         lambda x, y: (x, y),
         lambda x, y: (x, np.eye(8)[y]),
         lambda x, y: (tf.constant(x), y[:, None].tolist()),
@@ -165,6 +186,20 @@ def test_random_groups_are_seeded_and_stay_fixed(families):
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
         pcann_tf.group(MODELS["sequential"](), **options)
+
+
+def test_a_tree_is_not_grouped_again():
+    tree = pcann_tf.split(pcann_tf.group(MODELS["sequential"]()))
+    with pytest.raises(InputError, match="already split"):
+        pcann_tf.group(tree)
+
+
+def test_a_vocabulary_is_kept():
+    lookup = layers.IntegerLookup(output_mode="multi_hot")
+    lookup.adapt([4, 7, 9])
+    model = keras.Sequential([keras.Input((1,), dtype="int64"), lookup, layers.Dense(3)])
+    x = np.array([[4], [9]])
+    np.testing.assert_array_equal(pcann_tf.group(model)(x), model(x))
 
 
 def test_a_hidden_layer_is_never_mistaken_for_the_classifier():

@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 
-from pcann_tf.training.history import History
+from pcann_tf.history import History
 
 
 class Page(HTMLParser):

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.loading import load
 from pcann_tf.settings import METHODS, Settings
-from pcann_tf.training.recipes import Augmentation, fast, paper
+from pcann_tf.training.recipes import fast, paper
 from pcann_tf.training.step import Engine, choose_engine
 
 DIGITS = load(Settings())
