@@ -23,7 +23,7 @@ setup(
         "jinja2>=3.1",
         "keras>=3.15",
         "matplotlib>=3.8",
-        "numpy>=2.0",
+        "numpy>=2.2",
         "pillow>=11.3",
         "rich>=13.7",
         "scikit-learn>=1.5",

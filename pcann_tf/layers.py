@@ -85,9 +85,12 @@ class _Grouped(keras.Layer):
         counts = {item.num_groups for item in given} | ({num_groups} - {None})
         if len(counts) > 1:
             raise ValueError(f"A layer and its assignments need one group count; got {counts}.")
+        if num_groups is not None and num_groups < 1:
+            raise ValueError(f"num_groups must be from 1 up; got {num_groups}.")
         super().__init__(*args, **kwargs)
-        self.num_groups = counts.pop() if counts else 2
-        self.input_assignment, self.output_assignment = input_assignment, output_assignment
+        self.num_groups = next(iter(counts), None) or 2
+        self.input_assignment: Any = input_assignment
+        self.output_assignment: Any = output_assignment
         self.group_regularizer = group_regularizer or GroupWeightRegularizer()
 
     def _assignment(self, given: GroupAssignment | None, units: int, name: str) -> GroupAssignment:

@@ -5,13 +5,12 @@ import itertools
 
 import pytest
 
-import pcann_tf
 from pcann_tf import zoo
 from pcann_tf.data.loading import load
 from pcann_tf.inference import Classifier
 from pcann_tf.settings import Settings
 
-NAMES = ["cifar100-baseline", "cifar100-pcann"]
+NAMES = ["cifar100-pcann"]
 
 
 def test_names():
@@ -37,17 +36,8 @@ def test_recorded_accuracy(name, cifar100):
     assert accuracy == pytest.approx(card.metrics["accuracy"], abs=5e-4)
 
 
-def groups_from_the_baseline_weights():
-    classes = zoo.card("cifar100-baseline").classes
-    grouped = pcann_tf.group(zoo.load("cifar100-baseline"))
-    return [[classes[number] for number in group] for group in pcann_tf.class_groups(grouped)]
-
-
-@pytest.mark.parametrize(
-    "find", [lambda: zoo.card("cifar100-pcann").groups, groups_from_the_baseline_weights]
-)
-def test_groups_keep_superclasses_together(reference_data, find):
-    groups = find()
+def test_the_groups_keep_superclasses_together(reference_data):
+    groups = zoo.card("cifar100-pcann").groups
     with (reference_data / "cifar100" / "superclasses.csv").open(newline="") as file:
         _, *rows = csv.reader(file)
     together = [

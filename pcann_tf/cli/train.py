@@ -10,7 +10,7 @@ from pcann_tf.settings import Settings
 from pcann_tf.training.command import TrainedModel, train
 
 OPERANDS = ""
-DEFINERS: dict[type, Any] = {
+DEFINERS: dict[Any, Any] = {
     str: flags.DEFINE_string,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,

@@ -16,7 +16,9 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def _table(folder: str | None) -> str:
-    rows = [("name", "version", "accuracy", "classes", "groups", "input", "weights")]
+    rows: list[tuple[str, ...]] = [
+        ("name", "version", "accuracy", "classes", "groups", "input", "weights")
+    ]
     for name in zoo.names(folder):
         card = zoo.card(name, folder)
         cells = (

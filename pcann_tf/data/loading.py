@@ -23,7 +23,7 @@ def _read_digits(image_size: int | None) -> Dataset:
     images = np.rint(digits.images * (255 / 16)).astype(np.uint8)
     if image_size:
         size, bilinear = (image_size, image_size), Image.Resampling.BILINEAR
-        images = np.stack([Image.fromarray(image).resize(size, bilinear) for image in images])
+        images = np.array([Image.fromarray(image).resize(size, bilinear) for image in images])
     examples = Examples(images[..., None], digits.target)
     return Dataset("digits", tuple("0123456789"), {"train": examples}, {"train": "scikit-learn"})
 

@@ -40,7 +40,7 @@ def _check_same_answers(original: Any, reloaded: Any) -> None:
 def _check_accuracy(model: Any, card: Card, data: str) -> None:
     from pcann_tf.inference import Classifier
 
-    test = loading.load(Settings(**card.settings | {"data": data})).test
+    test = loading.load(replace(Settings(**card.settings), data=data)).test
     if test.digest() != card.split["test"]["sha256"]:
         raise InputError(f"The test images of {data} are not those that the card records.")
     measured, stated = Classifier(model).accuracy(test), card.metrics["accuracy"]

@@ -32,7 +32,7 @@ def save(folder: Path, state: RunState, seconds: float) -> None:
     with scratch_folder(folder) as scratch:
         state.model.save(scratch / "model.keras")
         np.savez(scratch / "optimizer.npz", *state.optimizer_values)
-        np.savez(scratch / "kernels.npz", **state.history.kernels)
+        np.savez(scratch / "kernels.npz", allow_pickle=False, **state.history.kernels)
         history = asdict(replace(state.history, kernels={}))
         facts = {"format_version": FORMAT_VERSION, "seconds": seconds, "history": history}
         write_json(scratch / "state.json", facts)

@@ -68,13 +68,12 @@ def _unfinished(folder: Path) -> Iterator[None]:
 
 
 def _place(finished: Path, home: Path, target: Path | None) -> Path:
-    if target is None:
-        while not move_if_free(finished, target := home / str(next_version(home))):
-            if target.is_file():
-                raise InputError(f"{target} is a file, where the next version belongs.")
-    elif not move_if_free(finished, target):
-        raise InputError(f"{target} was filled during training. Move it, and run this again.")
-    return target
+    while True:
+        place = target or home / str(next_version(home))
+        if move_if_free(finished, place):
+            return place
+        if target or not place.is_dir():  # otherwise another run has just taken that version
+            raise InputError(f"{place} was filled during training. Move it, and run this again.")
 
 
 def train(

@@ -52,7 +52,7 @@ class Muon(keras.Optimizer):
         super().build(variables)
         slot = self.add_variable_from_reference
         self.means = [slot(v, "mean") for v in variables]
-        self.squares = [None if v.ndim == 4 else slot(v, "square") for v in variables]
+        self.squares: list[Any] = [None if v.ndim == 4 else slot(v, "square") for v in variables]
         self.rates = [self.dense_rate if v.name == "kernel" else self.other_rate for v in variables]
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:

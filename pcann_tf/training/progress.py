@@ -15,6 +15,7 @@ from pcann_tf.history import Epoch
 from pcann_tf.training.trainer import Trainer
 
 LINES_IN_A_LOG = 20
+TICKS = 10_000
 
 
 class ProgressDisplay:
@@ -35,7 +36,9 @@ class ProgressDisplay:
             speed_estimate_period=300,
         )
         self.started, self.done_at_start = time.monotonic(), self._done(step)
-        self.task = self.bar.add_task("starting", total=1.0, completed=self.done_at_start)
+        self.task = self.bar.add_task(
+            "starting", total=TICKS, completed=round(TICKS * self.done_at_start)
+        )
 
     def __enter__(self) -> "ProgressDisplay":
         self.bar.start()
@@ -55,7 +58,7 @@ class ProgressDisplay:
 
     def update(self, step: int, record: Epoch | None) -> None:
         done, epochs = self._done(step), self.trainer.recipe.epochs
-        self.bar.update(self.task, completed=done)
+        self.bar.update(self.task, completed=TICKS * done)
         if record is None:
             return
         number = min(int(record.epoch), epochs)

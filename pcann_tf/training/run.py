@@ -21,7 +21,7 @@ from pcann_tf.settings import Settings
 from pcann_tf.training import checkpoint
 from pcann_tf.training.progress import ProgressDisplay, TensorBoardLog
 from pcann_tf.training.recipes import Recipe
-from pcann_tf.training.step import choose_engine
+from pcann_tf.training.step import choose_engine, reserve_memory
 from pcann_tf.training.trainer import Trainer
 
 # Saving takes about a second, so short epochs do not each get a checkpoint.
@@ -48,6 +48,8 @@ class Run:
             group_count(find_classifier(model), settings.groups)  # refuse now, not mid-run
         total_work = multiply_adds(model) * recipe.epochs * len(dataset.train)
         engine = choose_engine(settings, self.hardware, total_work)
+        if engine.winograd:
+            reserve_memory(model, recipe.batch_size)
         self.trainer = Trainer(settings, recipe, dataset, engine)
         self.state, earlier_seconds = checkpoint.load(work) or (
             checkpoint.RunState(copy_model(model, dtype=engine.dtype_policy)),

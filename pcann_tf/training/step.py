@@ -1,5 +1,7 @@
 """One training step, compiled in the way that suits the hardware."""
 
+import contextlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +15,9 @@ from pcann_tf.training.lowering import lower
 
 # Below this many forward multiply-adds in a whole run, compiling costs more time than it saves.
 MIN_WORK_FOR_XLA = 3e11
+# A step's working memory, as a multiple of its layers' outputs.
+WORKING_COPIES = 3
+MAX_RESERVED_FLOATS = 10**9
 
 Step = Callable[[Any, Any], tuple[tf.Tensor, tf.Tensor]]
 
@@ -40,6 +45,18 @@ def choose_engine(settings: Settings, hardware: dict[str, Any], work: float) -> 
     gains = (can_lower or bool(hardware["gpu"])) and work >= MIN_WORK_FOR_XLA
     xla = gains if settings.xla == "auto" else settings.xla == "yes"
     return Engine(precision, xla, winograd=can_lower)
+
+
+def reserve_memory(model: keras.Model, batch_size: int) -> None:
+    """Have TensorFlow's CPU allocator take one region large enough for every phase.
+
+    It never returns or joins regions, so each phase with larger images would otherwise add a new
+    one to those before it. Pages that are never written cost nothing.
+    """
+    per_image = sum(math.prod(layer.output.shape[1:]) for layer in model.layers)
+    floats = min(WORKING_COPIES * batch_size * per_image, MAX_RESERVED_FLOATS)
+    with tf.device("CPU"), contextlib.suppress(tf.errors.ResourceExhaustedError):
+        tf.raw_ops.Empty(shape=[floats], dtype=tf.float32, init=False)
 
 
 def make_step(

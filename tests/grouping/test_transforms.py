@@ -148,6 +148,14 @@ def test_seeding_finds_the_families(families, data):
     assert pcann_tf.class_groups(grouped) == [[0, 2, 4, 6], [1, 3, 5, 7]]
 
 
+def test_without_data_the_classifier_s_weights_decide():
+    rng = np.random.default_rng(0)
+    model = keras.Sequential([keras.Input((40,)), layers.Dense(9)])
+    kernel = rng.normal(size=(40, 3))[:, np.arange(9) % 3] + rng.normal(size=(40, 9))
+    model.set_weights([kernel, np.zeros(9)])
+    assert pcann_tf.class_groups(pcann_tf.group(model, 3)) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
+
+
 def test_plain_fit_makes_the_split_free_and_leaves_the_original_alone(families):
     model, x, y = families
     before = model.get_weights()
