@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Augmentation:
     """`shift` is in pixels. `zoom` is the most cropped from a side, and `jitter` the most that
-    brightness and contrast change, both as shares. `cutout` is the side of a grey patch, likewise.
+    brightness and contrast change, both as shares.
 
     `mirror` is "never", "random", or "alternate": each image in every second epoch.
     """
@@ -15,4 +15,3 @@ class Augmentation:
     mirror: str = "never"
     zoom: float = 0.0
     jitter: float = 0.0
-    cutout: float = 0.0

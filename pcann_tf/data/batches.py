@@ -49,15 +49,6 @@ def augment(
     return x
 
 
-@tf.function(autograph=False)
-def cut_out(images: tf.Tensor, centres: tf.Tensor, share: float) -> tf.Tensor:
-    rows, columns = (
-        tf.abs((np.arange(side, dtype=np.float32) + 0.5) / side - centre) < share / 2
-        for side, centre in zip(images.shape[1:3], tf.split(centres, 2, axis=1), strict=True)
-    )
-    return tf.where(rows[:, :, None, None] & columns[:, None, :, None], MID_GREY, images)
-
-
 class Batches:
     """An endless run of shuffled epochs, cut into batches of one size."""
 
@@ -87,6 +78,4 @@ class Batches:
         rng = np.random.default_rng((self.seed, 2, step))
         draws = rng.random((len(rows), DRAWS), np.float32)
         images = augment(self.examples.images[rows], mirrored == 1, draws, self.how, size)
-        if self.how.cutout:
-            images = cut_out(images, rng.random((len(rows), 2), np.float32), self.how.cutout)
         return images, self.examples.labels[rows]

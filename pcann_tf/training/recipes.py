@@ -95,7 +95,7 @@ def _fast_phases(side: int, mirrors: bool) -> tuple[Phase, ...]:
         Phase("plain", 0.2, zoomed, scale=0.5),
         Phase("plain", 0.3, zoomed, scale=0.75),
         Phase("grouped", 0.15, zoomed, scale=0.75),
-        Phase("tree", 0.35, replace(whole, shift=side // 8, cutout=0.3)),
+        Phase("tree", 0.35, whole),
     )
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from pcann_tf.data.augmentation import Augmentation
-from pcann_tf.data.batches import Batches, cut_out
+from pcann_tf.data.batches import Batches
 from pcann_tf.data.dataset import Examples
 
 IMAGES = np.random.default_rng(0).integers(256, size=(10, 6, 9, 3), dtype=np.uint8)
@@ -40,13 +40,6 @@ def test_shifts_are_all_the_crops_of_the_reflected_image():
     assert {offset for (offset,) in offsets} == set(np.ndindex(3, 3))
 
 
-def test_cutout_greys_one_patch():
-    images = cut_out(np.zeros((1, 4, 8, 1), "float32"), np.array([[0.5, 0.25]], "float32"), 0.5)
-    expected = np.zeros((4, 8))
-    expected[1:3, :4] = 127.5
-    np.testing.assert_array_equal(images[0, ..., 0], expected)
-
-
 def test_a_batch_depends_only_on_its_step():
-    how = Augmentation(shift=9, mirror="random", zoom=0.3, jitter=0.2, cutout=0.3)
+    how = Augmentation(shift=9, mirror="random", zoom=0.3, jitter=0.2)
     np.testing.assert_array_equal(stream(how, [7])[0], stream(how, range(8))[0][-4:])
