@@ -20,13 +20,15 @@ def learning_curves(history: History) -> Figure:
         accuracy.plot(epochs, scores, ".-", label="validation")
     accuracy.yaxis.set_major_formatter(PercentFormatter(1.0))
     accuracy.legend(loc="lower right", frameon=False)
-    for axes, title in ((loss, "Training cross-entropy"), (accuracy, "Accuracy")):
+    # Labels go where the curves are not: above the loss, below the accuracy.
+    panels = ((loss, "Training cross-entropy", 1.0, "top"), (accuracy, "Accuracy", 0.02, "bottom"))
+    for axes, title, height, side in panels:
         axes.set(title=title, xlabel="epoch", xlim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
         for form, epoch in history.changes.items():
             axes.axvline(epoch, color="grey", linestyle=":")
-            place = {"transform": axes.get_xaxis_transform(), "rotation": 90, "va": "center"}
-            axes.text(epoch, 0.5, CHANGE_LABELS[form], color="dimgrey", ha="left", **place)
+            place = {"transform": axes.get_xaxis_transform(), "rotation": 90, "va": side}
+            axes.text(epoch, height, CHANGE_LABELS[form], color="dimgrey", ha="left", **place)
     return figure
 
 
