@@ -125,23 +125,6 @@ def time_steps(dataset: Dataset) -> Results:
     }
 
 
-def time_predictions(dataset: Dataset) -> Results:
-    from pcann_tf.inference import Classifier
-
-    models = {"pcann": pcann_tf.zoo.load("cifar100-pcann"), "wrn": wide_resnet(dataset)}
-    classifiers = {name: Classifier(model) for name, model in models.items()}
-    results = {}
-    for size in (1, 64):
-        calls: dict[str, Callable[[], Any]] = {
-            name: partial(item.logits, dataset.test.images[:size])
-            for name, item in classifiers.items()
-        }
-        seconds = median_seconds(calls, STEPS.value)
-        rates = {name: size / value for name, value in seconds.items()}
-        results[f"batch_{size}"] = rates | {"ratio": seconds["wrn"] / seconds["pcann"]}
-    return results
-
-
 def measure(folder: Path) -> Results:
     results: Results = {}
     # The commands go first: a child's peak memory starts at its parent's.
@@ -158,9 +141,8 @@ def measure(folder: Path) -> Results:
         results["wrn_epoch_seconds"] = time_wrn_epoch(dataset)
     for part in trained:
         results[part]["wrn_epochs"] = results[part]["seconds"] / results["wrn_epoch_seconds"]
-    for part, function in {"steps": time_steps, "predict": time_predictions}.items():
-        if part in CHOSEN.value:
-            results[part] = function(dataset)
+    if "steps" in CHOSEN.value:
+        results["steps"] = time_steps(dataset)
     return results | {"hardware": runtime.describe_hardware(), **runtime.library_versions()}
 
 
