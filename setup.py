@@ -19,6 +19,7 @@ setup(
     package_data={"pcann_tf.report": ["*.html"], "pcann_tf.bundled_zoo": ["*/*/*"]},
     install_requires=[
         "absl-py>=2.1",
+        "ai-edge-litert>=2.4",
         "filelock>=3.14",
         "jinja2>=3.1",
         "keras>=3.15",
@@ -29,7 +30,12 @@ setup(
         "scikit-learn>=1.5",
         "scipy>=1.13",
         "tensorflow>=2.22",
+        "tensorflow-serving-api>=2.21",
     ],
-    extras_require={"dev": ["hypothesis", "mypy", "pytest", "ruff"]},
+    extras_require={
+        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
+        # keras-hub 0.32 does not import on Keras 3.16.
+        "hub": ["huggingface-hub", "keras<3.16", "keras-hub>=0.32", "safetensors"],
+    },
     entry_points={"console_scripts": ["pcann = pcann_tf.cli.main:main"]},
 )

@@ -12,10 +12,13 @@ _FUNCTIONS = {
     "group": "grouping.transforms",
     "mask": "grouping.transforms",
     "split": "grouping.transforms",
-    "class_groups": "grouping.transforms",
+    "class_groups": "grouping.trees",
+    "branches": "grouping.trees",
+    "trunk": "grouping.trees",
     "train": "training.command",
     "predict": "prediction",
     "publish": "publishing.publish",
+    "export": "publishing.export",
 }
 _MODULES = ("layers", "regularizers", "models", "zoo")
 __all__ = [*_FUNCTIONS, *_MODULES]

@@ -7,6 +7,11 @@ class InputError(ValueError):
     """Something that the user can mend; the message says what."""
 
 
+def first_line(error: BaseException) -> str:
+    """As much of a library's message as fits in ours."""
+    return str(error).strip().partition("\n")[0][:200]
+
+
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"{what} must be one of {', '.join(choices)}; got {value!r}.")

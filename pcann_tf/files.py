@@ -13,6 +13,7 @@ from typing import Any
 from pcann_tf.errors import InputError
 
 PathLike = str | os.PathLike[str]
+SAVED_MODELS = Path("saved_models")
 MAX_NAME_LENGTH = 80
 RESERVED = '/\\:*?"<>|,'
 
@@ -32,8 +33,8 @@ def check_name(name: str) -> str:
     return name
 
 
-def write_json(path: Path, content: Any) -> None:
-    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+def to_json(content: Any) -> bytes:
+    return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode()
 
 
 @contextmanager
@@ -71,3 +72,12 @@ def move_if_free(source: Path, target: Path) -> bool:
             return False
         raise
     return True
+
+
+def move_to_next_version(source: Path, home: Path) -> Path:
+    while True:
+        place = home / str(next_version(home))
+        if move_if_free(source, place):
+            return place
+        if not place.is_dir():  # otherwise another process has just taken that version
+            raise InputError(f"{place} is a file, where a version's folder should go. Move it.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from pcann_tf.regularizers import (
@@ -69,6 +70,72 @@ class GroupAssignment(keras.Layer):
         }
 
 
+def _serialize_shared(item: Any) -> Any:
+    """A config from which loading rebuilds an assignment that layers share as one object."""
+    config = keras.saving.serialize_keras_object(item)
+    return config and config | {"shared_object_id": id(item)}
+
+
+@keras.saving.register_keras_serializable("pcann_tf")
+class DerivedAssignment(keras.Layer):
+    """An assignment computed from others. It has no weights and no penalty of its own.
+
+    Args:
+        sources: `GroupAssignment`s, whose units are laid end to end.
+        parents: for each source, the group here that each of its groups is a child of.
+        columns: for each unit here, the sources' unit that it follows.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[GroupAssignment],
+        parents: Sequence[Sequence[int]],
+        columns: Sequence[int],
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.sources = list(sources)
+        self.parents = [np.array(numbers) for numbers in parents]
+        self.columns = np.array(columns)
+        self.units, self.num_groups = len(columns), int(self.parents[0].max()) + 1
+        self.built = True
+
+    @property
+    def probabilities(self) -> Any:
+        sums = [
+            ops.matmul(np.eye(self.num_groups, dtype="float32")[:, parents], source.probabilities)
+            for source, parents in zip(self.sources, self.parents, strict=True)
+        ]
+        return ops.take(ops.concatenate(sums, axis=1), self.columns, axis=1)
+
+    def call(self, inputs: Any) -> Any:
+        return inputs
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {
+            "sources": [_serialize_shared(source) for source in self.sources],
+            "parents": [parents.tolist() for parents in self.parents],
+            "columns": self.columns.tolist(),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "DerivedAssignment":
+        sources = [keras.saving.deserialize_keras_object(item) for item in config["sources"]]
+        return super().from_config(config | {"sources": sources})
+
+
+Assignment = GroupAssignment | DerivedAssignment
+
+
+def mixing_kernel(layer: keras.Layer) -> Any:
+    """The weights that join a layer's input and output channels, as (..., inputs, outputs)."""
+    if not hasattr(layer, "pointwise_kernel"):
+        return layer.kernel
+    outputs = layer.pointwise_kernel.shape[-1]
+    by_input = ops.reshape(layer.pointwise_kernel, (-1, layer.depth_multiplier, outputs))
+    return ops.transpose(by_input, (1, 0, 2))
+
+
 class _Grouped(keras.Layer):
     """Adds equation 1 to the losses of a layer that has a kernel. Its output does not change."""
 
@@ -76,8 +143,8 @@ class _Grouped(keras.Layer):
         self,
         *args: Any,
         num_groups: int | None = None,
-        input_assignment: GroupAssignment | None = None,
-        output_assignment: GroupAssignment | None = None,
+        input_assignment: Assignment | None = None,
+        output_assignment: Assignment | None = None,
         group_regularizer: GroupWeightRegularizer | None = None,
         **kwargs: Any,
     ) -> None:
@@ -88,12 +155,16 @@ class _Grouped(keras.Layer):
         if num_groups is not None and num_groups < 1:
             raise ValueError(f"num_groups must be from 1 up; got {num_groups}.")
         super().__init__(*args, **kwargs)
+        if getattr(self, "groups", 1) != 1:
+            raise ValueError(
+                f"groups={self.groups} fixes the blocks in advance; to learn them, pass num_groups."
+            )
         self.num_groups = next(iter(counts), None) or 2
         self.input_assignment: Any = input_assignment
         self.output_assignment: Any = output_assignment
         self.group_regularizer = group_regularizer or GroupWeightRegularizer()
 
-    def _assignment(self, given: GroupAssignment | None, units: int, name: str) -> GroupAssignment:
+    def _assignment(self, given: Assignment | None, units: int, name: str) -> Assignment:
         if given is None:
             return GroupAssignment(units, self.num_groups, name=name)
         if given.units != units:
@@ -102,24 +173,24 @@ class _Grouped(keras.Layer):
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         super().build(input_shape)
-        *_, inputs, outputs = self.kernel.shape
+        is_first = getattr(self, "data_format", None) == "channels_first"
+        inputs = input_shape[1 if is_first else -1] or 0
+        outputs = self.units if isinstance(self, keras.layers.Dense) else self.filters
         self.input_assignment = self._assignment(self.input_assignment, inputs, "input_assignment")
         self.output_assignment = self._assignment(
             self.output_assignment, outputs, "output_assignment"
         )
 
-    def call(self, inputs: Any) -> Any:
+    def add_group_loss(self) -> None:
         p, q = self.input_assignment.probabilities, self.output_assignment.probabilities
-        self.add_loss(self.group_regularizer(self.kernel, p, q))
+        self.add_loss(self.group_regularizer(mixing_kernel(self), p, q))
+
+    def call(self, inputs: Any) -> Any:
+        self.add_group_loss()
         return super().call(inputs)
 
     def get_config(self) -> dict[str, Any]:
-        parts = {
-            key: keras.saving.serialize_keras_object(getattr(self, key)) for key in GROUPING_PARTS
-        }
-        for key, config in parts.items():
-            if config:  # lets loading rebuild an assignment that layers share as one object
-                config["shared_object_id"] = id(getattr(self, key))
+        parts = {key: _serialize_shared(getattr(self, key)) for key in GROUPING_PARTS}
         return super().get_config() | parts | {"num_groups": self.num_groups}
 
     @classmethod
@@ -151,13 +222,27 @@ class GroupedDense(_Grouped, keras.layers.Dense):
 class GroupedConv2D(_Grouped, keras.layers.Conv2D):
     """A `Conv2D` layer that groups its channels; the added arguments are `GroupedDense`'s."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        if self.groups != 1:
-            raise ValueError(
-                f"groups={self.groups} fixes the blocks in advance; to learn them, pass num_groups."
-            )
+
+@keras.saving.register_keras_serializable("pcann_tf")
+class GroupedConv1D(_Grouped, keras.layers.Conv1D):
+    """`GroupedConv2D`'s counterpart for `Conv1D`."""
+
+
+@keras.saving.register_keras_serializable("pcann_tf")
+class GroupedConv3D(_Grouped, keras.layers.Conv3D):
+    """`GroupedConv2D`'s counterpart for `Conv3D`."""
+
+
+@keras.saving.register_keras_serializable("pcann_tf")
+class GroupedSeparableConv1D(_Grouped, keras.layers.SeparableConv1D):
+    """`GroupedConv2D`'s counterpart for `SeparableConv1D`."""
+
+
+@keras.saving.register_keras_serializable("pcann_tf")
+class GroupedSeparableConv2D(_Grouped, keras.layers.SeparableConv2D):
+    """`GroupedConv2D`'s counterpart for `SeparableConv2D`."""
 
 
 # The stock layers that can be grouped, and what each becomes.
-GROUPED_TYPES = {keras.layers.Dense: GroupedDense, keras.layers.Conv2D: GroupedConv2D}
+GROUPED_TYPES = {grouped.__bases__[1]: grouped for grouped in _Grouped.__subclasses__()}
+STOCK_TYPES = {grouped: stock for stock, grouped in GROUPED_TYPES.items()}

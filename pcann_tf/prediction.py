@@ -43,10 +43,7 @@ def _files(inputs: Iterable[PathLike]) -> list[Path]:
 
 
 def _classify(stored: StoredModel, files: list[Path], skip: bool) -> Iterator[Prediction]:
-    model = stored.load()
-    from pcann_tf.inference import Classifier  # after `load` has started TensorFlow
-
-    classifier, unreadable = Classifier(model), []
+    classifier, unreadable = stored.classifier(), []
     *size, channels = stored.card.input_shape
     count = BATCHES_PER_READ * classifier.batch_size
     for start in range(0, len(files), count):
@@ -83,7 +80,7 @@ def predict(
     """The likeliest class of each image in `inputs`, which are files or folders.
 
     Args:
-        model: a zoo name, or the path of a saved model.
+        model: a zoo name, or the path of a saved model or a LiteRT file.
         out: a CSV file to write the predictions to as well.
     """
     target = None if out is None else Path(out).expanduser().resolve()

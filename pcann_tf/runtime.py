@@ -4,11 +4,30 @@ import importlib
 import os
 import platform
 import sys
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pcann_tf
+
+
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """Drop the notices that C++ code writes before, or regardless of, any log level."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        yield
+        return
+    sys.stderr.flush()
+    stderr = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(stderr, 2)
+            os.close(stderr)
 
 
 def start_tensorflow() -> None:
@@ -19,21 +38,13 @@ def start_tensorflow() -> None:
     if platform.machine().lower() in ("x86_64", "amd64"):
         # Off by default on AVX2 processors, where it is faster too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
-        importlib.import_module("tensorflow")
-        return
-    # Some start-up messages are written from C++ before any log level applies.
-    sys.stderr.flush()
-    stderr = os.dup(2)
-    with tempfile.TemporaryFile() as noise:
-        os.dup2(noise.fileno(), 2)
-        try:
-            tf = importlib.import_module("tensorflow")
+    is_quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
+    with quiet_libraries():
+        tf = importlib.import_module("tensorflow")
+        if is_quiet:
             tf.get_logger().setLevel("ERROR")
+            # XLA announces its first compilation.
             tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.zeros(1))
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
 
 
 def _processor() -> dict[str, str]:

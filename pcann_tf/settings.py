@@ -7,7 +7,8 @@ from typing import Any
 
 from pcann_tf.data.subsets import parse_imbalance
 from pcann_tf.errors import InputError, require_choice
-from pcann_tf.models.names import parse_architecture
+from pcann_tf.models.names import BUILT_IN, is_built_in, parse_architecture
+from pcann_tf.pretrained.preprocessing import CHOICES, parse_preprocessing
 
 METHODS = ("pcann", "baseline", "random")
 SWITCH = ("auto", "yes", "no")
@@ -25,8 +26,16 @@ class Settings:
     data: str = _setting("digits", "A folder of class folders, or digits.")
     method: str = _setting("pcann", "Learned groups, none, or random ones.", choices=METHODS)
     recipe: str = _setting("fast", "How to train.", choices=("fast", "paper"))
-    arch: str | None = _setting(None, "fast, fast-WIDTH or wrn-DEPTH-WIDTH. Default: the recipe's.")
-    groups: int = _setting(2, "How many groups the classifier splits into.", whole=(1, math.inf))
+    arch: str | None = _setting(
+        None,
+        f"{BUILT_IN}; or, to fine-tune, a keras.applications name, a keras-hub preset, a zoo name "
+        "or a .keras file. Default: the recipe's.",
+    )
+    preprocessing: str | None = _setting(None, f"For a .keras file with no card: {CHOICES}.")
+    groups: str | int = _setting(
+        "2", "The classifier's groups, after those of any stages before it: 2, or 2,4,4."
+    )
+    start: str | None = _setting(None, "The first layer to split. Default: where groups begins.")
     epochs: int | None = _setting(
         None, "Epochs of all stages together. Default: the recipe's.", whole=(1, math.inf)
     )
@@ -37,7 +46,7 @@ class Settings:
     validation: float = _setting(0.0, "The share of the training images to set aside for tuning.")
     image_size: int | None = _setting(
         None,
-        "Resize to this square. Default: the images' size, up to 64.",
+        "Resize to this square. Default: the images' size, up to 64, or a pretrained network's.",
         whole=(1, MAX_IMAGE_SIZE),
     )
     skip_unreadable: bool = _setting(False, "Leave out files that cannot be read.")
@@ -46,6 +55,22 @@ class Settings:
         "auto", "The arithmetic of training.", choices=("auto", "float32", "bfloat16")
     )
     xla: str = _setting("auto", "Whether to compile the training step.", choices=SWITCH)
+
+    @property
+    def is_pretrained(self) -> bool:
+        return bool(self.arch) and not is_built_in(str(self.arch))
+
+    @property
+    def group_counts(self) -> list[int]:
+        given: Any = self.groups
+        parts = given if isinstance(given, list | tuple) else str(given).split(",")
+        counts = [int(part) if str(part).strip().isdecimal() else 0 for part in parts]
+        if not counts or min(counts) < 1 or counts != sorted(counts):
+            raise InputError(
+                "groups must be a whole number from 1 up, or several that never fall, such as "
+                f"2,4,4; got {given!r}."
+            )
+        return counts
 
     def __post_init__(self) -> None:
         for name, spec in self.__dataclass_fields__.items():
@@ -66,8 +91,15 @@ class Settings:
             raise InputError("data is empty; give a folder of class folders, or digits.")
         if self.imbalance is not None:
             parse_imbalance(self.imbalance)
-        if self.arch is not None:
+        if self.arch is not None and not self.is_pretrained:
             parse_architecture(self.arch)
+        if self.preprocessing is not None:
+            parse_preprocessing(self.preprocessing)
+            if not self.is_pretrained:
+                raise InputError("preprocessing is for a .keras file that is given as arch.")
+        counts = self.group_counts
+        groups = ",".join(map(str, counts)) if len(counts) > 1 else counts[0]
+        object.__setattr__(self, "groups", groups)
         if self.stages == 1 and self.method != "baseline":
             raise InputError(
                 f"method {self.method} needs two stages, to group and to fine-tune; stages=1 is "

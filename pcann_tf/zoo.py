@@ -79,7 +79,7 @@ def find(model: PathLike, zoo: Folder = None) -> StoredModel:
     if not location.exists():
         return _entry(os.fspath(model), zoo)
     if location.is_file():
-        return StoredModel(location, Card.read(location.parent))
+        return StoredModel.in_file(location)
     if not (location / FILE_NAME).exists() and versions(location):
         location /= str(versions(location)[-1])
     return StoredModel.in_folder(location)

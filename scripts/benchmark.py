@@ -1,6 +1,6 @@
 """Time pcann_tf against plain float32 Keras WRN-16-8, side by side. Run it on a quiet machine.
 
-python scripts/benchmark.py --data=CIFAR100_FOLDER [--parts=steps,predict,fraction,full]
+python scripts/benchmark.py --data=CIFAR100_FOLDER [--parts=steps,export,...] [-- TRAIN_FLAGS]
 """
 
 import csv
@@ -28,14 +28,15 @@ from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
 from pcann_tf.training.recipes import fast
 
-PARTS = ("steps", "predict", "fraction", "full")
+PARTS = ("steps", "split", "export", "predict", "fraction", "full")
 DATA = flags.DEFINE_string("data", None, "CIFAR-100, as {train,test}/CLASS/*.png.", required=True)
 CHOSEN = flags.DEFINE_list("parts", ",".join(PARTS), "What to measure.")
 OUT = flags.DEFINE_string("out", None, "A folder in which to keep the models and results.json.")
-METHOD = flags.DEFINE_string("method", "pcann", "The method of the fraction and full runs.")
+MODEL = flags.DEFINE_string("model", "cifar100-pcann", "The model to export and to predict with.")
 STEPS = flags.DEFINE_integer("steps", 24, "Timed steps of each network.", lower_bound=2)
 flags.register_validator("parts", set(PARTS).issuperset, f"choose from {', '.join(PARTS)}")
 WRN_BATCH = 64
+SERVING_BATCHES = (1, 64)
 Results = dict[str, Any]
 
 
@@ -69,22 +70,21 @@ def sibling_share(groups: list[list[str]], table: Path) -> float:
 
 
 def time_training(folder: Path, *options: str) -> Results:
-    options += (f"--data={DATA.value}", f"--method={METHOD.value}", f"--out={folder}")
+    options += (f"--data={DATA.value}", f"--out={folder}")
     results = time_command("train", *options)
     card, table = Card.read(folder), Path(DATA.value) / "superclasses.csv"
     results |= {"accuracy": card.metrics["accuracy"], "group_sizes": list(map(len, card.groups))}
     return results | ({"siblings": sibling_share(card.groups, table)} if table.exists() else {})
 
 
-def wide_resnet(dataset: Dataset) -> Any:
-    shape, classes = dataset.image_shape, len(dataset.classes)
-    return pcann_tf.models.build("wrn-16-8", shape, classes, dataset.train.images)
+def untrained(arch: str, dataset: Dataset) -> Any:
+    return pcann_tf.models.build(arch, dataset.image_shape, len(dataset.classes))
 
 
 def time_wrn_epoch(dataset: Dataset) -> float:
     import keras
 
-    model = wide_resnet(dataset)
+    model = untrained("wrn-16-8", dataset)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.Adam(1e-4), loss, jit_compile=False)
     batch = dataset.train.take(np.arange(WRN_BATCH))
@@ -95,7 +95,7 @@ def time_wrn_epoch(dataset: Dataset) -> float:
 def time_steps(dataset: Dataset) -> Results:
     """The default network's step, plain and grouped, at the image size of the grouping phase."""
     from pcann_tf.data.batches import Batches
-    from pcann_tf.graph import copy_model
+    from pcann_tf.graph.copying import copy_model
     from pcann_tf.training.optimizers import OPTIMIZERS
     from pcann_tf.training.step import Engine, choose_engine, make_step
 
@@ -106,8 +106,7 @@ def time_steps(dataset: Dataset) -> Results:
     images, labels = batches.get(0, (height, width))
 
     def stepper(engine: Engine, grouped: bool = False) -> Callable[[], float]:
-        model = pcann_tf.models.build(recipe.arch, dataset.image_shape, len(dataset.classes))
-        model = copy_model(model, dtype=engine.dtype_policy)
+        model = copy_model(untrained(recipe.arch, dataset), dtype=engine.dtype_policy)
         model = pcann_tf.group(model) if grouped else model
         optimizer = OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options)
         optimizer.build(model.trainable_variables)
@@ -125,15 +124,78 @@ def time_steps(dataset: Dataset) -> Results:
     }
 
 
-def measure(folder: Path) -> Results:
+def in_tf_function(model: Any) -> Callable[[Any], Any]:
+    import tensorflow as tf
+
+    return tf.function(lambda images: model(images, training=False), autograph=False)
+
+
+def rates(predictors: dict[str, Callable[[Any], Any]], dataset: Dataset) -> Results:
+    """Images a second for each predictor, at each batch size."""
+    results = {}
+    for size in SERVING_BATCHES:
+        images = dataset.test.images[:size].astype("float32")
+        # Several calls in a row, as a busy server makes them.
+        count = max(16 // size, 1)
+
+        def burst(predict: Callable[[Any], Any], images: Any = images, count: int = count) -> None:
+            for _ in range(count):
+                predict(images)
+
+        calls = {name: partial(burst, predict) for name, predict in predictors.items()}
+        seconds = median_seconds(calls, max(STEPS.value // 3, 2))
+        results[f"batch_{size}"] = {name: count * size / value for name, value in seconds.items()}
+    return results
+
+
+def time_split(dataset: Dataset) -> Results:
+    """The default network, whole and as a deep tree. Training changes neither's speed."""
+    from pcann_tf.graph.tracing import multiply_adds
+    from pcann_tf.grouping.planning import groups_by_stage
+
+    whole = untrained(fast(Settings(), dataset).arch, dataset)
+    models = {"whole": whole}
+    for counts in ("2,2,2", "2,4,4"):
+        groups = groups_by_stage(whole, Settings(groups=counts).group_counts)
+        models[counts] = pcann_tf.split(pcann_tf.group(whole, groups))
+    return {
+        "weights": {name: model.count_params() for name, model in models.items()},
+        "multiply_adds": {name: multiply_adds(model) for name, model in models.items()},
+        **rates({name: in_tf_function(model) for name, model in models.items()}, dataset),
+    }
+
+
+def time_exports(dataset: Dataset, folder: Path) -> Results:
+    import tensorflow as tf
+
+    export, find = partial(pcann_tf.export, MODEL.value), pcann_tf.zoo.find
+    served = tf.saved_model.load(export("serving", folder / "serving").path)
+    int8 = export("litert", folder / "int8.tflite", int8=True, data=DATA.value)
+    predictors = {
+        "wrn_16_8": in_tf_function(untrained("wrn-16-8", dataset)),
+        "keras": in_tf_function(find(MODEL.value).load()),
+        "serving": lambda x: served.signatures["serving_default"](images=x)["probabilities"],
+        "litert_float32": find(export("litert", folder / "float.tflite").path).classifier().forward,
+        "litert_int8": find(int8.path).classifier().forward,
+    }
+    images = dataset.test.images[:256].astype("float32")
+    gap = predictors["serving"](images) - tf.nn.softmax(predictors["keras"](images))
+    return {
+        "largest_serving_difference": float(np.abs(gap).max()),
+        "int8": int8.card.metrics,
+        **rates(predictors, dataset),
+    }
+
+
+def measure(folder: Path, train_flags: list[str]) -> Results:
     results: Results = {}
     # The commands go first: a child's peak memory starts at its parent's.
     if "predict" in CHOSEN.value:
-        arguments = ("--model=cifar100-pcann", f"--out={folder}/test.csv", f"{DATA.value}/test")
+        arguments = (f"--model={MODEL.value}", f"--out={folder}/test.csv", f"{DATA.value}/test")
         results["predict_command"] = time_command("predict", *arguments)
     for part, options in {"fraction": ["--fraction=0.1"], "full": []}.items():
         if part in CHOSEN.value:
-            results[part] = time_training(folder / part, *options)
+            results[part] = time_training(folder / part, *options, *train_flags)
 
     runtime.start_tensorflow()
     dataset = load(Settings(data=DATA.value))
@@ -143,14 +205,18 @@ def measure(folder: Path) -> Results:
         results[part]["wrn_epochs"] = results[part]["seconds"] / results["wrn_epoch_seconds"]
     if "steps" in CHOSEN.value:
         results["steps"] = time_steps(dataset)
+    if "split" in CHOSEN.value:
+        results["split"] = time_split(dataset)
+    if "export" in CHOSEN.value:
+        results["export"] = time_exports(dataset, folder)
     return results | {"hardware": runtime.describe_hardware(), **runtime.library_versions()}
 
 
-def main(_: list[str]) -> None:
+def main(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(OUT.value or scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        text = json.dumps(measure(folder), indent=2)
+        text = json.dumps(measure(folder, arguments[1:]), indent=2)
         (folder / "results.json").write_text(text + "\n")
     print(text)
 

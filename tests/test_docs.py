@@ -16,7 +16,8 @@ def test_the_grouping_examples_run():
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page("grouping.md"), re.DOTALL)), names)
     assert names["tree"].evaluate(names["x"], names["y"], verbose=0)[1] > 0.95
-    assert names["hidden"].probabilities.shape == (2, 128)
+    assert names["tree"].count_params() < 0.65 * names["model"].count_params()
+    assert names["shared"].probabilities.shape == (2, 128)
 
 
 def test_every_flag_and_card_key_is_documented():

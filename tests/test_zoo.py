@@ -31,7 +31,7 @@ def cifar100(reference_data):
 @pytest.mark.parametrize("name", NAMES)
 def test_recorded_accuracy(name, cifar100):
     card = zoo.card(name)
-    assert cifar100.test.digest() == card.split["test"]["sha256"]
+    assert cifar100.test.digest == card.split["test"]["sha256"]
     accuracy = Classifier(zoo.load(name)).accuracy(cifar100.test)
     assert accuracy == pytest.approx(card.metrics["accuracy"], abs=5e-4)
 

@@ -13,6 +13,7 @@ COMMANDS = {
     "train": "Train a classifier, and save it for Keras and TF Serving.",
     "predict": "Label image files or folders of them.",
     "publish": "Check a saved model and add it to a zoo.",
+    "export": "Write a model for TF Serving or LiteRT.",
     "zoo": "List the models of a zoo, or describe those named.",
 }
 HELP_FLAGS = {"-h", "--help", "-help", "--helpshort", "--helpfull"}

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Examples:
     def take(self, rows: np.ndarray) -> "Examples":
         return Examples(self.images[rows], self.labels[rows])
 
+    @cached_property
     def digest(self) -> str:
         """Identifies the pixels, the labels and their order."""
         state = hashlib.sha256(np.ascontiguousarray(self.images).data)
@@ -46,6 +48,10 @@ class Dataset:
     @property
     def validation(self) -> Examples | None:
         return self.parts.get("validation")
+
+    def identity(self, part: str) -> dict[str, str]:
+        """What a card records about one part."""
+        return {"origin": self.origins[part], "sha256": self.parts[part].digest}
 
     @property
     def image_shape(self) -> tuple[int, ...]:

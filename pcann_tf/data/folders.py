@@ -85,7 +85,7 @@ def _require_examples(counts: dict[str, int], folder: Path) -> None:
         raise InputError(f"These classes in {folder} have no readable images: {empty}.")
 
 
-def read_folders(root: Path, image_size: int | None, skip_unreadable: bool) -> Dataset:
+def read_folders(root: Path, size: images.Size | None, skip_unreadable: bool) -> Dataset:
     folders = _part_folders(root)
     files = {part: _class_files(folder) for part, folder in folders.items()}
     classes = tuple(sorted(files["train"]))
@@ -100,7 +100,7 @@ def read_folders(root: Path, image_size: int | None, skip_unreadable: bool) -> D
         part: [path for name in classes for path in found.get(name, [])]
         for part, found in files.items()
     }
-    size = (image_size, image_size) if image_size else images.default_size(paths["train"])
+    size = size or images.default_size(paths["train"])
     parts, unreadable = {}, []
     for part, found in files.items():
         pixels, failures = images.try_read_images(paths[part], size)

@@ -39,6 +39,8 @@ READ_ERRORS = (
     Image.DecompressionBombError,
 )
 
+Size = tuple[int, int]
+
 log = logging.getLogger(__name__)
 
 
@@ -118,7 +120,7 @@ def report_unreadable(failures: Sequence[str], skip: bool) -> None:
     log.warning(message)
 
 
-def default_size(paths: Sequence[Path]) -> tuple[int, int]:
+def default_size(paths: Sequence[Path]) -> Size:
     """The median height and width of a sample, scaled down to at most `MAX_DEFAULT_SIDE`."""
     sizes = []
     for path in paths[:: len(paths) // 100 + 1]:
@@ -136,9 +138,11 @@ def is_grey(pixels: np.ndarray) -> bool:
 
 
 def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
-    """RGB bytes as they are for 3 channels, or their brightness for 1."""
-    if channels == 3:
+    """Grey or RGB bytes as RGB for 3 channels, or as their brightness for 1."""
+    if channels == pixels.shape[-1]:
         return pixels
+    if channels == 3:
+        return pixels.repeat(3, axis=-1)
     grey = np.empty((*pixels.shape[:-1], 1), np.uint8)
     for index, image in enumerate(pixels):
         grey[index, ..., 0] = np.rint(image @ np.array(LUMA, np.float32))

@@ -8,7 +8,8 @@ import numpy as np
 from keras import ops
 
 from pcann_tf.errors import InputError
-from pcann_tf.graph import copy_model
+from pcann_tf.graph.copying import copy_model
+from pcann_tf.layers import mixing_kernel
 
 EXAMPLES_PER_CLASS = 50
 BATCH_SIZE = 128
@@ -61,7 +62,7 @@ class _Tap(keras.Layer):
 
 def class_means(model: keras.Model, classifier: keras.Layer, data: Any) -> np.ndarray:
     """Each class's mean feature vector, with every feature scaled to unit deviation."""
-    *_, width, classes = classifier.kernel.shape
+    *_, width, classes = mixing_kernel(classifier).shape
     tap = _Tap(classifier)
     probe = copy_model(model, {classifier: tap})
     sums, squares, counts = np.zeros((classes, width)), np.zeros(width), np.zeros(classes, int)

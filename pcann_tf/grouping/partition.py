@@ -1,5 +1,8 @@
 """Dividing classes and features into groups. Each result holds one group number for each unit."""
 
+import itertools
+from collections.abc import Iterable
+
 import numpy as np
 import scipy.linalg
 
@@ -38,18 +41,34 @@ def _bisect(edges: np.ndarray, left_groups: int, right_groups: int) -> list[np.n
     return min(cuts, key=cost)
 
 
-def similar_classes(vectors: np.ndarray, groups: int) -> np.ndarray:
-    """Groups of nearly equal size whose classes, one a row of `vectors`, resemble each other."""
-    edges = _neighbour_graph(vectors.astype(np.float64))
+def parents(counts: Iterable[int], fine: int, coarse: int) -> np.ndarray:
+    """For each of `fine` groups, its ancestor among `coarse`, in a tree with these level sizes."""
+    numbers = np.arange(fine)
+    levels = sorted({count for count in counts if coarse < count < fine} | {fine, coarse})
+    for children, level in itertools.pairwise(levels[::-1]):
+        numbers = numbers * level // children
+    return numbers
 
-    def divide(members: np.ndarray, count: int) -> list[np.ndarray]:
-        if count == 1:
+
+def similar_classes(vectors: np.ndarray, *counts: int) -> np.ndarray:
+    """Groups of nearly equal size whose classes, one a row of `vectors`, resemble each other.
+
+    With the `counts` of several levels, the groups that share a parent are alike too.
+    """
+    edges, groups = _neighbour_graph(vectors.astype(np.float64)), max(counts)
+    ancestry = [parents(counts, groups, count) for count in sorted(counts)]
+
+    def divide(members: np.ndarray, leaves: np.ndarray) -> list[np.ndarray]:
+        if len(leaves) == 1:
             return [members]
-        left, right = _bisect(edges[np.ix_(members, members)], count // 2, count - count // 2)
-        return divide(members[left], count // 2) + divide(members[right], count - count // 2)
+        families = next(level[leaves] for level in ancestry if np.ptp(level[leaves]))
+        is_left = families < families.min() + (np.ptp(families) + 1) // 2
+        left, right = _bisect(edges[np.ix_(members, members)], is_left.sum(), (~is_left).sum())
+        return divide(members[left], leaves[is_left]) + divide(members[right], leaves[~is_left])
 
+    found = divide(np.arange(len(vectors)), np.arange(groups))
     result = np.empty(len(vectors), int)
-    for number, members in enumerate(sorted(divide(np.arange(len(vectors)), groups), key=min)):
+    for number, members in enumerate(sorted(found, key=min) if len(set(counts)) == 1 else found):
         result[members] = number
     return result
 

@@ -11,6 +11,12 @@ ARCHITECTURES = {
     r"fast(-(?P<width>[1-9]\d*))?": "fast",
     r"wrn-(?P<depth>[1-9]\d*)-(?P<width>[1-9]\d*)": "wide_resnet",
 }
+BUILT_IN = "fast, fast-WIDTH, wrn-DEPTH-WIDTH"
+
+
+def is_built_in(name: str) -> bool:
+    """Whether the name is meant for one of ours, even if it is mistyped. Others are pretrained."""
+    return re.fullmatch(r"(fast|wrn)[-\d]*", name.lower()) is not None
 
 
 def blocks_per_stage(depth: int) -> int:
@@ -26,7 +32,7 @@ def parse_architecture(name: str) -> tuple[str, dict[str, int]]:
             if "depth" in numbers:
                 blocks_per_stage(numbers["depth"])
             return module, numbers
-    raise InputError(f"arch must be fast, fast-WIDTH or wrn-DEPTH-WIDTH; got {name!r}.")
+    raise InputError(f"A built-in arch is one of {BUILT_IN}; got {name!r}.")
 
 
 def build(name: str, input_shape: tuple[int, ...], num_classes: int, images: Any = None) -> Any:

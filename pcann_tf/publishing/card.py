@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pcann_tf.errors import InputError
-from pcann_tf.files import write_json
+from pcann_tf.files import to_json
 
 FORMAT_VERSION = 1
 FILE_NAME = "card.json"
@@ -38,16 +38,23 @@ class Card:
     sha256: str | None = None
     notes: str | None = None
 
+    def to_json(self) -> bytes:
+        return to_json(asdict(self))
+
     def write(self, folder: Path) -> None:
-        write_json(folder / FILE_NAME, asdict(self))
+        (folder / FILE_NAME).write_bytes(self.to_json())
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
         path = folder / FILE_NAME
         if not path.is_file():
             raise InputError(f"{folder} has no {FILE_NAME}; expected a folder from pcann train.")
+        return cls.parse(path.read_bytes(), path)
+
+    @classmethod
+    def parse(cls, text: bytes, path: Path) -> "Card":
         try:
-            content = json.loads(path.read_bytes())
+            content = json.loads(text)
             version = content["format_version"]
             if version <= FORMAT_VERSION:
                 known = {field.name for field in fields(cls)}

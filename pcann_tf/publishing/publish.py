@@ -11,20 +11,20 @@ from pcann_tf import zoo as zoos
 from pcann_tf.data import loading
 from pcann_tf.errors import InputError
 from pcann_tf.files import PathLike, check_name, move_if_free, next_version, scratch_folder
+from pcann_tf.inference import Classifier
 from pcann_tf.publishing import readme
 from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.stored import MODEL_FILE, StoredModel, checksum
-from pcann_tf.settings import Settings
 
 # Another processor's rounding can flip the few images that lie on a boundary.
 ACCURACY_TOLERANCE = 0.002
 
 
 def _check_portable(model: Any) -> None:
-    from pcann_tf.graph import leaf_layers
+    from pcann_tf.graph.copying import is_stock, leaf_layers
 
     for layer in leaf_layers(model):
-        if not type(layer).__module__.startswith("keras.") or layer.compute_dtype != "float32":
+        if not is_stock(layer) or layer.compute_dtype != "float32":
             raise InputError(f"Layer {layer.name!r} is not a stock float32 Keras layer.")
 
 
@@ -38,10 +38,8 @@ def _check_same_answers(original: Any, reloaded: Any) -> None:
 
 
 def _check_accuracy(model: Any, card: Card, data: str) -> None:
-    from pcann_tf.inference import Classifier
-
-    test = loading.load(replace(Settings(**card.settings), data=data)).test
-    if test.digest() != card.split["test"]["sha256"]:
+    test = loading.load_for(card, data).test
+    if test.digest != card.split["test"]["sha256"]:
         raise InputError(f"The test images of {data} are not those that the card records.")
     measured, stated = Classifier(model).accuracy(test), card.metrics["accuracy"]
     if abs(measured - stated) > ACCURACY_TOLERANCE:

@@ -1,11 +1,13 @@
-"""Opening a stored model: a folder from `pcann train`, or a zoo entry."""
+"""Opening a stored model: a folder from `pcann train`, a zoo entry, or a LiteRT file."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pcann_tf.errors import InputError
+from pcann_tf.errors import InputError, first_line
+from pcann_tf.inference import BatchedClassifier, Classifier
+from pcann_tf.publishing import litert
 from pcann_tf.publishing.card import Card
 from pcann_tf.runtime import start_tensorflow
 
@@ -17,9 +19,21 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def load_keras(path: Path) -> Any:
+    start_tensorflow()
+    import keras
+
+    try:
+        return keras.models.load_model(path, compile=False)
+    except Exception as error:  # each layer of the file format has errors of its own
+        raise InputError(
+            f"{path} is damaged, or no Keras model of stock layers: {first_line(error)}"
+        ) from error
+
+
 @dataclass(frozen=True)
 class StoredModel:
-    """`path` is what `keras.models.load_model` opens."""
+    """`path` is what `keras.models.load_model` opens, or a LiteRT file."""
 
     path: Path
     card: Card
@@ -29,20 +43,26 @@ class StoredModel:
         card = Card.read(folder)
         return cls(folder / MODEL_FILE if (folder / MODEL_FILE).exists() else folder, card)
 
+    @classmethod
+    def in_file(cls, path: Path) -> "StoredModel":
+        return cls(path, litert.read(path)[1] if litert.is_litert(path) else Card.read(path.parent))
+
+    def classifier(self) -> BatchedClassifier:
+        if litert.is_litert(self.path):
+            return litert.LiteClassifier(litert.read(self.path)[0])
+        return Classifier(self.load())
+
     def load(self) -> Any:
         """The Keras model, once it is known to be the one that the card describes."""
+        if litert.is_litert(self.path):
+            raise InputError(
+                f"{self.path} is a LiteRT file; this needs the model it was made from."
+            )
         if self.card.sha256 and not (
             self.path.is_file() and checksum(self.path) == self.card.sha256
         ):
             raise InputError(f"{self.path} is damaged: its checksum differs from its card's.")
-        start_tensorflow()
-        import keras
-
-        try:
-            model = keras.models.load_model(self.path, compile=False)
-        except Exception as error:  # each layer of the file format has errors of its own
-            cause = str(error).strip().partition("\n")[0][:200]
-            raise InputError(f"{self.path} is damaged, or no Keras model: {cause}") from error
+        model = load_keras(self.path)
         found = (list(model.input_shape[1:]), model.output_shape[-1], model.count_params())
         stated = (self.card.input_shape, len(self.card.classes), self.card.params)
         if found != stated:

@@ -10,7 +10,7 @@ import numpy as np
 
 import pcann_tf.layers  # noqa: F401 - registers the grouped layers, for loading
 from pcann_tf.errors import InputError
-from pcann_tf.files import scratch_folder, versions, write_json
+from pcann_tf.files import scratch_folder, to_json, versions
 from pcann_tf.history import Epoch, History
 
 FORMAT_VERSION = 1
@@ -35,7 +35,7 @@ def save(folder: Path, state: RunState, seconds: float) -> None:
         np.savez(scratch / "kernels.npz", allow_pickle=False, **state.history.kernels)
         history = asdict(replace(state.history, kernels={}))
         facts = {"format_version": FORMAT_VERSION, "seconds": seconds, "history": history}
-        write_json(scratch / "state.json", facts)
+        (scratch / "state.json").write_bytes(to_json(facts))
         scratch.rename(folder / str(state.step))
     for step in older:
         shutil.rmtree(folder / str(step))

@@ -17,20 +17,20 @@ from pcann_tf.data import loading
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.errors import InputError
 from pcann_tf.files import (
+    SAVED_MODELS,
     PathLike,
     check_name,
     move_if_free,
-    next_version,
+    move_to_next_version,
     safe_name,
     scratch_folder,
     versions,
 )
+from pcann_tf.pretrained.sources import open_source
 from pcann_tf.publishing.card import Card
 from pcann_tf.runtime import start_tensorflow
 from pcann_tf.settings import Settings
 from pcann_tf.training.recipes import RECIPES, Recipe
-
-SAVED_MODELS = Path("saved_models")
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class TrainedModel:
     card: Card
 
 
-def _run_key(place: str, settings: Settings, recipe: Recipe, dataset: Dataset) -> str:
-    digests = {part: examples.digest() for part, examples in dataset.parts.items()}
-    facts = json.dumps([place, asdict(settings), asdict(recipe), dataset.classes, digests])
+def _run_key(identity: list[Any], settings: Settings, recipe: Recipe, dataset: Dataset) -> str:
+    digests = {part: examples.digest for part, examples in dataset.parts.items()}
+    facts = json.dumps([identity, asdict(settings), asdict(recipe), dataset.classes, digests])
     return hashlib.sha256(facts.encode()).hexdigest()[:16]
 
 
@@ -68,12 +68,11 @@ def _unfinished(folder: Path) -> Iterator[None]:
 
 
 def _place(finished: Path, home: Path, target: Path | None) -> Path:
-    while True:
-        place = target or home / str(next_version(home))
-        if move_if_free(finished, place):
-            return place
-        if target or not place.is_dir():  # otherwise another run has just taken that version
-            raise InputError(f"{place} was filled during training. Move it, and run this again.")
+    if target is None:
+        return move_to_next_version(finished, home)
+    if not move_if_free(finished, target):
+        raise InputError(f"{target} was filled during training. Move it, and run this again.")
+    return target
 
 
 def train(
@@ -96,6 +95,8 @@ def train(
         options: the fields of `pcann_tf.settings.Settings`.
     """
     started = time.monotonic()
+    if isinstance(options.get("arch"), os.PathLike):
+        options["arch"] = os.fspath(options["arch"])
     settings = Settings(data=os.fspath(data), **options)
     if name is not None:
         check_name(name)
@@ -110,25 +111,22 @@ def train(
     if logs and target and logs.is_relative_to(target):
         raise InputError(f"{out} must stay empty until the model is done; put the logs beside it.")
 
-    dataset = loading.load(settings)
-    if settings.method != "baseline" and settings.groups > len(dataset.classes):
-        raise InputError(
-            f"Cannot make {settings.groups} groups from {len(dataset.classes)} classes."
-        )
-    # The folder's name alone, because a card is made to be shared.
-    settings = replace(settings, data=dataset.name)
-    name = name or safe_name(f"{dataset.name}-{settings.method}")
+    source = open_source(settings) if settings.is_pretrained else None
+    dataset = loading.load(settings, source.image_size(settings.image_size) if source else None)
     recipe = RECIPES[settings.recipe](settings, dataset)
+    # Names without their paths, because a card is made to be shared.
+    settings = replace(settings, data=dataset.name)
+    recipe = replace(recipe, arch=source.name) if source else recipe
+    name = name or safe_name(f"{dataset.name}-{settings.method}")
     home = target.parent if target else SAVED_MODELS / name
-    work = (
-        home / f".unfinished-{_run_key(target.name if target else name, settings, recipe, dataset)}"
-    )
+    identity = [name, target and target.name, source and source.digest()]
+    work = home / f".unfinished-{_run_key(identity, settings, recipe, dataset)}"
 
     with _unfinished(work):
         start_tensorflow()
         from pcann_tf.training.run import Run
 
-        run = Run(name, settings, recipe, dataset, work, started)
+        run = Run(name, settings, recipe, dataset, source, work, started)
         run.train(logs, quiet)
         with scratch_folder(work) as finished:
             card = run.write(finished)

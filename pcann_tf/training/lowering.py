@@ -5,6 +5,7 @@ runs well and fuses with what lies between them. A layer without a row in `LOWER
 is, on maps in the usual layout.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from pcann_tf.graph import rewire
+from pcann_tf.graph.copying import rewire
+from pcann_tf.layers import GroupedConv2D
 from pcann_tf.training import winograd
 
 # With fewer channels, Winograd's transforms cost more than they save.
@@ -25,16 +27,16 @@ def _pad_same(x: tf.Tensor, window: tuple[int, ...], strides: tuple[int, ...], f
     return tf.pad(x, [*margins, (0, 0), (0, 0)], constant_values=fill)
 
 
-def _convolve_patches(layer: keras.layers.Conv2D, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def _windows(layer: Any, x: tf.Tensor, window: tuple[int, ...], fill: float) -> list[tf.Tensor]:
+    """For each place in the layer's window, the maps that it sees there."""
     if layer.padding == "same":
-        x = _pad_same(x, layer.kernel_size, layer.strides, 0.0)
-    (rows, columns), (row_step, column_step) = layer.kernel_size, layer.strides
+        x = _pad_same(x, window, layer.strides, fill)
+    (rows, columns), (row_step, column_step) = window, layer.strides
     height, width = x.shape[0] - rows + 1, x.shape[1] - columns + 1
-    shifted = [
+    return [
         x[row : row + height : row_step, column : column + width : column_step]
         for row, column in np.ndindex(rows, columns)
     ]
-    return tf.tensordot(tf.concat(shifted, -1), tf.reshape(kernel, (-1, layer.filters)), 1)
 
 
 def _convolve(layer: keras.layers.Conv2D, x: tf.Tensor) -> tf.Tensor:
@@ -43,8 +45,14 @@ def _convolve(layer: keras.layers.Conv2D, x: tf.Tensor) -> tf.Tensor:
     if fits_winograd and x.shape[-1] >= MIN_WINOGRAD_CHANNELS:
         y = winograd.convolve(x, kernel)
     else:
-        y = _convolve_patches(layer, x, kernel)
+        patches = tf.concat(_windows(layer, x, layer.kernel_size, 0.0), -1)
+        y = tf.tensordot(patches, tf.reshape(kernel, (-1, layer.filters)), 1)
     return layer.activation(y + layer.bias if layer.use_bias else y)
+
+
+def _convolve_grouped(layer: GroupedConv2D, x: tf.Tensor) -> tf.Tensor:
+    layer.add_group_loss()
+    return _convolve(layer, x)
 
 
 @tf.custom_gradient
@@ -65,7 +73,9 @@ def _max_of_blocks(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Te
 
 
 def _max_pool(layer: keras.layers.MaxPooling2D, x: tf.Tensor) -> tf.Tensor:
-    return _max_of_blocks(_pad_same(x, layer.pool_size, layer.strides, -np.inf))
+    if (layer.pool_size, layer.strides, layer.padding) == ((2, 2), (2, 2), "same"):
+        return _max_of_blocks(_pad_same(x, layer.pool_size, layer.strides, -np.inf))
+    return functools.reduce(tf.maximum, _windows(layer, x, layer.pool_size, -np.inf))
 
 
 def _normalize(layer: keras.layers.BatchNormalization, x: tf.Tensor) -> tf.Tensor:
@@ -79,54 +89,79 @@ def _normalize(layer: keras.layers.BatchNormalization, x: tf.Tensor) -> tf.Tenso
     return tf.reshape(centred * scale + (layer.beta if layer.center else 0.0), tf.shape(x))
 
 
+def _take(_: Any, x: tf.Tensor, indices: list[int]) -> tf.Tensor:
+    """As a matrix product, because the gradient of a gather is a slow scatter."""
+    return tf.tensordot(x, np.eye(x.shape[-1], dtype="float32")[:, indices], 1)
+
+
 def _as_is(layer: keras.Layer, x: Any) -> tf.Tensor:
     return layer.call(x)
 
 
-Lowering = Callable[[Any, Any], tf.Tensor]
-# Layer type -> (its lowering, the settings that the lowering assumes).
-LOWERINGS: dict[type, tuple[Lowering, dict[str, Any]]] = {
-    keras.layers.Conv2D: (_convolve, {"groups": 1, "dilation_rate": (1, 1)}),
-    keras.layers.MaxPooling2D: (
-        _max_pool,
-        {"pool_size": (2, 2), "strides": (2, 2), "padding": "same"},
-    ),
-    keras.layers.BatchNormalization: (_normalize, {"axis": -1, "trainable": True}),
-    keras.layers.GlobalMaxPooling2D: (lambda _, x: tf.reduce_max(x, (0, 1)), {"keepdims": False}),
-    keras.layers.GlobalAveragePooling2D: (
-        lambda _, x: tf.reduce_mean(x, (0, 1)),
-        {"keepdims": False},
-    ),
-    keras.layers.Activation: (_as_is, {}),
-    keras.layers.Add: (_as_is, {}),
+Lowering = Callable[..., tf.Tensor]
+PLAIN_CONVOLUTION = {"groups": [1], "dilation_rate": [(1, 1)]}
+POOLED_TO_ROWS = {"keepdims": [False]}
+# Class name -> (its lowering, the settings that the lowering allows).
+LOWERINGS: dict[str, tuple[Lowering, dict[str, Any]]] = {
+    "Conv2D": (_convolve, PLAIN_CONVOLUTION),
+    "GroupedConv2D": (_convolve_grouped, PLAIN_CONVOLUTION),
+    "MaxPooling2D": (_max_pool, {}),
+    "ZeroPadding2D": (lambda layer, x: tf.pad(x, [*layer.padding, (0, 0), (0, 0)]), {}),
+    "BatchNormalization": (_normalize, {"axis": [-1, 3], "trainable": [True]}),
+    "GlobalMaxPooling2D": (lambda _, x: tf.reduce_max(x, (0, 1)), POOLED_TO_ROWS),
+    "GlobalAveragePooling2D": (lambda _, x: tf.reduce_mean(x, (0, 1)), POOLED_TO_ROWS),
+    "Take": (_take, {"axis": [3]}),
+    "Activation": (_as_is, {}),
+    "ReLU": (_as_is, {}),
+    "Add": (_as_is, {}),
 }
+
+
+def _lowering_for(layer: Any) -> Lowering | None:
+    name = type(layer).__name__
+    lowering, allowed = LOWERINGS.get(name, (None, {}))
+    fits = all(getattr(layer, key) in values for key, values in allowed.items())
+    is_known = isinstance(layer, keras.Layer) or name == "Take"
+    is_channels_last = getattr(layer, "data_format", "channels_last") == "channels_last"
+    return lowering if fits and is_known and is_channels_last else None
+
+
+def can_lower(model: keras.Model) -> bool:
+    """Whether every convolution has a lowering. XLA would make any other far slower."""
+    convolutions = (layer for layer in model.layers if hasattr(layer, "kernel_size"))
+    return all(map(_lowering_for, convolutions))
 
 
 class _Lowered(keras.Layer):
     """Runs `layer` through `lowering`, and holds it so that its variables stay tracked."""
 
-    def __init__(self, layer: keras.Layer, lowering: Lowering) -> None:
-        super().__init__(name=layer.name)
-        self.layer, self.lowering, self.built = layer, lowering, True
+    def __init__(self, layer: Any, lowering: Lowering, constants: tuple[Any, ...]) -> None:
+        super().__init__()
+        self.layer, self.built = layer, True
+        self.lowering = lambda x: lowering(layer, x, *constants)
 
     def call(self, x: Any) -> tf.Tensor:
-        return self.lowering(self.layer, x)
+        return self.lowering(x)
 
 
 def lower(model: keras.Model, batch_shape: tuple[int, ...]) -> keras.Model:
     """A model that computes `model(x, training=True)` from the same variables."""
     spatial_first: set[int] = set()
 
-    def arrange(x: Any, wanted: bool) -> Any:
-        if getattr(x, "ndim", 0) != 4 or (id(x) in spatial_first) == wanted:
-            return x
-        return keras.ops.transpose(x, (1, 2, 0, 3) if wanted else (2, 0, 1, 3))
+    def arrange(structure: Any, wanted: bool) -> Any:
+        def one(x: Any) -> Any:
+            if getattr(x, "ndim", 0) != 4 or (id(x) in spatial_first) == wanted:
+                return x
+            return keras.ops.transpose(x, (1, 2, 0, 3) if wanted else (2, 0, 1, 3))
+
+        return keras.tree.map_structure(one, structure)
 
     def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
-        lowering, assumed = LOWERINGS.get(type(layer), (None, {}))
-        if lowering is None or any(getattr(layer, key) != assumed[key] for key in assumed):
-            return layer(*keras.tree.map_structure(lambda x: arrange(x, False), args), **kwargs)
-        y = _Lowered(layer, lowering)(keras.tree.map_structure(lambda x: arrange(x, True), args[0]))
+        lowering = _lowering_for(layer)
+        ranks = {x.ndim for x in keras.tree.flatten(args) if isinstance(x, keras.KerasTensor)}
+        if lowering is None or len(ranks) != 1:
+            return layer(*arrange(args, False), **arrange(kwargs, False))
+        y = _Lowered(layer, lowering, args[1:])(arrange(args[0], True))
         spatial_first.add(id(y))
         return y
 

@@ -1,5 +1,6 @@
 """The optimizers of the recipes. Each takes its learning rate from the trainer, step by step."""
 
+import re
 from typing import Any
 
 import keras
@@ -9,6 +10,8 @@ from keras import ops
 QUINTIC = (3.4445, -4.7750, 2.0315)
 QUINTIC_STEPS = 3
 ADAM_DECAYS = (0.85, 0.99)
+# The variables of the classifier, or of its leaves.
+HEAD = re.compile(r"(^|/)classifier(_branch\d+)?/\w+$")
 
 
 def orthogonalize(matrix: Any) -> Any:
@@ -93,4 +96,20 @@ class AdamL2(keras.optimizers.Adam):
         super().update_step(gradient + self.l2 * variable, variable, learning_rate)
 
 
-OPTIMIZERS = {"muon": Muon, "adam_l2": AdamL2}
+class FineTuningAdam(keras.optimizers.Adam):
+    """Adam, with `classifier_rate` times the rate for the classifier, which has most to learn."""
+
+    def __init__(self, classifier_rate: float) -> None:
+        super().__init__(beta_2=0.99)
+        self.classifier_rate = classifier_rate
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        super().build(variables)
+        self.rates = [self.classifier_rate if HEAD.search(v.path) else 1.0 for v in variables]
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        rate = self.rates[self._get_variable_index(variable)]
+        super().update_step(gradient, variable, learning_rate * rate)
+
+
+OPTIMIZERS = {"muon": Muon, "adam_l2": AdamL2, "fine_tuning_adam": FineTuningAdam}

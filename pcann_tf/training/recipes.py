@@ -85,8 +85,8 @@ def paper(settings: Settings, dataset: Dataset) -> Recipe:
     )
 
 
-def _fast_phases(side: int, mirrors: bool) -> tuple[Phase, ...]:
-    whole = Augmentation(side // 16, "alternate" if mirrors else "never", jitter=0.15)
+def _fast_phases(side: int, mirror: str) -> tuple[Phase, ...]:
+    whole = Augmentation(side // 16, mirror, jitter=0.15)
     if side < MIN_SIDE_TO_SHRINK:
         return Phase("plain", 0.5, whole), Phase("grouped", 0.15, whole), Phase("tree", 0.35, whole)
     # Zooming in keeps the objects of the shrunken images near their true size.
@@ -99,20 +99,44 @@ def _fast_phases(side: int, mirrors: bool) -> tuple[Phase, ...]:
     )
 
 
+def _mirror(settings: Settings, dataset: Dataset) -> str:
+    mirrors = can_mirror(dataset) if settings.mirror == "auto" else settings.mirror == "yes"
+    return "alternate" if mirrors else "never"
+
+
+def _fine_tuning(settings: Settings, dataset: Dataset) -> Recipe:
+    """A trained network knows which classes are alike, so grouping starts at once."""
+    count = len(dataset.train)
+    crops = Augmentation(mirror=_mirror(settings, dataset), zoom=0.25, jitter=0.15)
+    return Recipe(
+        arch=settings.arch or "",
+        epochs=settings.epochs or round(5 * max(1000 / count, 1) ** 0.5),
+        batch_size=min(32, count),
+        phases=(Phase("grouped", 0.4, crops), Phase("tree", 0.6, crops)),
+        optimizer="fine_tuning_adam",
+        optimizer_options={"classifier_rate": 10.0},
+        learning_rate=5e-4,
+        schedule="triangle",
+        label_smoothing=0.1,
+        group_options={"seeding": "similarity", "weight_strength": 2.0},
+    )
+
+
 def fast(settings: Settings, dataset: Dataset) -> Recipe:
     """Tuned on CIFAR-100, and scaled from there by the number and the size of the images."""
+    if settings.is_pretrained:
+        return _fine_tuning(settings, dataset)
     count, side = len(dataset.train), min(dataset.image_shape[:2])
-    epochs = settings.epochs or round(24 * (50_000 / count) ** 0.15)
-    batch_size = min(2 ** round(math.log2(2 * math.sqrt(count))), 512, count)
+    epochs = settings.epochs or round(34 * max(5000 / count, 1) ** 0.15)
+    batch_size = min(2 ** round(math.log2(2 * math.sqrt(count))), 256, count)
     width = 16 if side < 16 else 32 if count < 2000 else 64
-    mirrors = can_mirror(dataset) if settings.mirror == "auto" else settings.mirror == "yes"
     # A kernel's turns add up like a random walk. A longer walk resists overfitting.
     walk = 2.1 * epochs**0.2
     return Recipe(
         arch=settings.arch or f"fast-{width}",
         epochs=epochs,
         batch_size=batch_size,
-        phases=_fast_phases(side, mirrors),
+        phases=_fast_phases(side, _mirror(settings, dataset)),
         optimizer="muon",
         optimizer_options={"momentum": 0.7, "dense_rate": 0.02, "other_rate": 0.2},
         learning_rate=min(walk / math.sqrt(epochs * count / batch_size), 0.2),

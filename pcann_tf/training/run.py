@@ -11,14 +11,18 @@ from pcann_tf import models, runtime
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.images import PREPROCESSING
 from pcann_tf.errors import InputError
-from pcann_tf.graph import copy_model, multiply_adds
-from pcann_tf.grouping.transforms import find_classifier, group_count
+from pcann_tf.graph.copying import copy_model
+from pcann_tf.graph.tracing import multiply_adds
+from pcann_tf.grouping.planning import groups_by_stage, plan
 from pcann_tf.inference import Classifier
+from pcann_tf.pretrained.adapting import classifier_for
+from pcann_tf.pretrained.sources import Source
 from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.saving import save_model
 from pcann_tf.report.training import training_report
 from pcann_tf.settings import Settings
 from pcann_tf.training import checkpoint
+from pcann_tf.training.lowering import can_lower
 from pcann_tf.training.progress import ProgressDisplay, TensorBoardLog
 from pcann_tf.training.recipes import Recipe
 from pcann_tf.training.step import choose_engine, reserve_memory
@@ -37,17 +41,21 @@ class Run:
         settings: Settings,
         recipe: Recipe,
         dataset: Dataset,
+        source: Source | None,
         work: Path,
         started: float,
     ) -> None:
         self.name, self.work, self.hardware = name, work, runtime.describe_hardware()
         keras.utils.set_random_seed(settings.seed)
-        shape, classes = dataset.image_shape, len(dataset.classes)
-        model = models.build(recipe.arch, shape, classes, dataset.train.images)
-        if settings.method != "baseline":
-            group_count(find_classifier(model), settings.groups)  # refuse now, not mid-run
+        if source:
+            model = classifier_for(source, dataset)
+        else:
+            shape, classes = dataset.image_shape, len(dataset.classes)
+            model = models.build(recipe.arch, shape, classes, dataset.train.images)
+        if settings.method != "baseline":  # refuse now, not mid-run
+            plan(model, groups_by_stage(model, settings.group_counts), settings.start)
         total_work = multiply_adds(model) * recipe.epochs * len(dataset.train)
-        engine = choose_engine(settings, self.hardware, total_work)
+        engine = choose_engine(settings, self.hardware, total_work, can_lower(model))
         if engine.winograd:
             reserve_memory(model, recipe.batch_size)
         self.trainer = Trainer(settings, recipe, dataset, engine)
@@ -124,10 +132,7 @@ class Run:
             libraries=runtime.library_versions(),
             preprocessing=PREPROCESSING,
             image_counts={part: len(examples) for part, examples in dataset.parts.items()},
-            split={
-                part: {"origin": dataset.origins[part], "sha256": examples.digest()}
-                for part, examples in dataset.parts.items()
-            },
+            split={part: dataset.identity(part) for part in dataset.parts},
             settings=asdict(trainer.settings) | chosen,
             recipe=asdict(recipe),
         )

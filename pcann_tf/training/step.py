@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from pcann_tf.graph import rewire
+from pcann_tf.graph.copying import rewire
 from pcann_tf.settings import Settings
 from pcann_tf.training.lowering import lower
 
@@ -35,13 +35,15 @@ class Engine:
         return "mixed_bfloat16" if self.precision == "bfloat16" else "float32"
 
 
-def choose_engine(settings: Settings, hardware: dict[str, Any], work: float) -> Engine:
+def choose_engine(
+    settings: Settings, hardware: dict[str, Any], work: float, is_lowerable: bool = True
+) -> Engine:
     precision = settings.precision
     if precision == "auto":
         precision = "bfloat16" if hardware["fast_bfloat16"] else "float32"
     # Winograd's transforms need float32's accuracy. XLA's own CPU convolutions are slow, so on a
     # CPU it pays only once they have become matrix products.
-    can_lower = not hardware["gpu"] and precision == "float32"
+    can_lower = is_lowerable and not hardware["gpu"] and precision == "float32"
     gains = (can_lower or bool(hardware["gpu"])) and work >= MIN_WORK_FOR_XLA
     xla = gains if settings.xla == "auto" else settings.xla == "yes"
     return Engine(precision, xla, winograd=can_lower)
@@ -53,7 +55,8 @@ def reserve_memory(model: keras.Model, batch_size: int) -> None:
     It never returns or joins regions, so each phase with larger images would otherwise add a new
     one to those before it. Pages that are never written cost nothing.
     """
-    per_image = sum(math.prod(layer.output.shape[1:]) for layer in model.layers)
+    outputs = keras.tree.flatten([layer.output for layer in model.layers])
+    per_image = sum(math.prod(output.shape[1:]) for output in outputs)
     floats = min(WORKING_COPIES * batch_size * per_image, MAX_RESERVED_FLOATS)
     with tf.device("CPU"), contextlib.suppress(tf.errors.ResourceExhaustedError):
         tf.raw_ops.Empty(shape=[floats], dtype=tf.float32, init=False)

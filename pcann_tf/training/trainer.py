@@ -12,7 +12,9 @@ from pcann_tf.data.batches import Batches
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.errors import InputError
 from pcann_tf.grouping import transforms
+from pcann_tf.grouping.assignments import hardened_ends
 from pcann_tf.grouping.features import EXAMPLES_PER_CLASS
+from pcann_tf.grouping.planning import find_classifier, groups_by_stage
 from pcann_tf.history import Epoch
 from pcann_tf.inference import Classifier
 from pcann_tf.settings import Settings
@@ -53,11 +55,11 @@ class Trainer:
         if self.settings.method == "baseline" or form == "plain" or form in history.changes:
             return
         history.changes[form] = self.epoch_at(state.step)
-        history.kernels[form] = transforms.find_classifier(state.model).get_weights()[0]
+        history.kernels[form] = find_classifier(state.model).get_weights()[0]
         if form == "grouped":
             state.model = self.group(state.model)
         else:
-            _, features, classes = transforms.hard_groups(state.model)
+            features, classes = hardened_ends(find_classifier(state.model))
             history.feature_groups, history.class_groups = features.tolist(), classes.tolist()
             state.model = transforms.split(state.model)
 
@@ -68,7 +70,8 @@ class Trainer:
         sizes = np.full(len(self.dataset.classes), EXAMPLES_PER_CLASS)
         sample = subsets.subset(self.dataset.train, sizes, seed)
         data = (sample.images, sample.labels)
-        return transforms.group(model, self.settings.groups, data=data, seed=seed, **options)
+        groups = groups_by_stage(model, self.settings.group_counts)
+        return transforms.group(model, groups, self.settings.start, data, seed=seed, **options)
 
     def _run_phase(self, state: RunState, phase: Phase, steps: range) -> Iterator[Epoch | None]:
         recipe, total = self.recipe, self.plan[-1][1].stop

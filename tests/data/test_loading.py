@@ -56,7 +56,7 @@ def test_labels_are_matched_by_name(tmp_path, make_folders):
 def test_validation_comes_from_training_and_thinning_spares_the_test_set(colours):
     whole, thin = read(colours), read(colours, validation=0.25, fraction=0.5)
     assert counts(thin) == {"train": [6] * 3, "test": [4] * 3, "validation": [4] * 3}
-    assert thin.test.digest() == whole.test.digest()
+    assert thin.test.digest == whole.test.digest
     pictures = [image.tobytes() for part in thin.parts.values() for image in part.images]
     assert len(set(pictures)) == len(pictures)
 
@@ -81,7 +81,7 @@ def test_unreadable_files_are_all_named_and_can_be_skipped(tmp_path, make_folder
     (tmp_path / "b" / "empty.jpg").touch()
     with pytest.raises(InputError, match=r"2 of the files.*cut\.png.*empty\.jpg"):
         read(tmp_path)
-    assert read(tmp_path, skip_unreadable=True).train.digest() == clean.train.digest()
+    assert read(tmp_path, skip_unreadable=True).train.digest == clean.train.digest
 
 
 @pytest.mark.parametrize(

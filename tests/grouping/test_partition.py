@@ -43,3 +43,20 @@ def test_an_empty_group_takes_the_unit_that_minds_least():
 def test_features_follow_their_weight_until_a_group_is_full():
     squares = np.array([[9.0, 1], [1, 9], [6, 4], [8, 2]])
     assert partition.following_features(squares, np.array([0, 1])).tolist() == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(("families", "each"), [(2, 2), (3, 2), (2, 3)])
+def test_groups_that_share_a_parent_are_alike(families, each):
+    rng, leaves = np.random.default_rng(0), families * each
+    truth = rng.permutation(6 * leaves) % leaves
+    vectors = rng.normal(size=(families, 99))[truth // each] + rng.normal(size=(leaves, 99))[truth]
+    found = partition.similar_classes(
+        vectors + 0.3 * rng.normal(size=vectors.shape), families, leaves
+    )
+    for ours, planted in ((found, truth), (found // each, truth // each)):
+        np.testing.assert_array_equal(ours[:, None] == ours, planted[:, None] == planted)
+
+
+def test_parents_nest_even_where_counts_do_not_divide():
+    assert partition.parents([2, 3, 5], 5, 3).tolist() == [0, 0, 1, 1, 2]
+    assert partition.parents([2, 3, 5], 5, 2).tolist() == [0, 0, 0, 0, 1]

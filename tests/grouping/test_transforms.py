@@ -185,7 +185,7 @@ def test_random_groups_are_seeded_and_stay_fixed(families):
         ({"groups": 8}, "8 groups from 7 classes"),
         ({"groups": 0}, "whole number"),
         ({"groups": 2.5}, "whole number"),
-        ({"start": "elsewhere"}, "Only the classifier, 'head'"),
+        ({"start": "elsewhere"}, "up to the classifier, 'head', is named 'elsewhere'"),
         ({"data": X}, "needs labels"),
         ({"data": (X, np.arange(8))}, "from 0 to 6"),
         ({"data": (X, np.arange(8) % 5)}, r"no example of classes \[5, 6\]"),

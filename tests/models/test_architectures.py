@@ -3,7 +3,7 @@ import pytest
 
 from pcann_tf import models
 from pcann_tf.errors import InputError
-from pcann_tf.graph import multiply_adds
+from pcann_tf.graph.tracing import multiply_adds
 
 
 def test_wrn_16_8_has_the_published_size():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import pcann_tf
 from pcann_tf.training import winograd
-from pcann_tf.training.lowering import lower
+from pcann_tf.training.lowering import can_lower, lower
 
 
 def assert_close(found, expected, share):
@@ -34,6 +34,9 @@ def mixed():
             keras.layers.Conv2D(5, (1, 2), (1, 2), activation="relu", bias_initializer="ones"),
             keras.layers.Conv2D(4, 1),
             keras.layers.MaxPooling2D(padding="same"),
+            keras.layers.ZeroPadding2D(((1, 2), (3, 0))),
+            keras.layers.MaxPooling2D(3, 2),
+            keras.layers.ReLU(200.0),
             keras.layers.Conv2D(4, 3, padding="same", dilation_rate=2),
             keras.layers.BatchNormalization(),
             keras.layers.Flatten(),
@@ -42,11 +45,18 @@ def mixed():
     )
 
 
+def deep():
+    model = pcann_tf.models.build("fast-4", (12, 12, 3), 4)
+    return pcann_tf.group(model, {"stage2_conv1": 2, "stage3_conv1": 4})
+
+
 @pytest.mark.parametrize(
     "make",
     [
         lambda: pcann_tf.group(pcann_tf.models.build("fast-16", (13, 18, 1), 4)),
         lambda: pcann_tf.models.build("wrn-10-1", (9, 10, 3), 4),
+        deep,
+        lambda: pcann_tf.split(deep()),
         mixed,
     ],
 )
@@ -74,3 +84,8 @@ def test_outputs_gradients_and_statistics_match_keras(make):
     model.set_weights(start)
     for found, wanted in zip(run(lowered), expected, strict=True):
         assert_close(np.array(found), wanted, 2e-3)
+
+
+def test_a_convolution_with_no_lowering_rules_it_out():
+    assert can_lower(deep())
+    assert not can_lower(mixed())

@@ -73,7 +73,7 @@ def test_an_interrupted_run_goes_on_to_the_same_model(trained, colours, monkeypa
     ("options", "leaves"),
     [
         ({"method": "baseline", "xla": "yes", "precision": "float32"}, 1),
-        ({"method": "random", "groups": 3, "precision": "bfloat16"}, 3),
+        ({"method": "random", "groups": "2,3", "precision": "bfloat16"}, 3),
         ({"recipe": "paper", "arch": "wrn-10-1", "epochs": 2, "imbalance": "power:1"}, 2),
     ],
 )

@@ -1,10 +1,10 @@
-"""Walking, measuring and rebuilding a Keras model's graph, through Keras's public interface."""
+"""Copies of a model that keep its structure, nested models included."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
+import numpy as np
 
 Call = Callable[..., Any]
 FUNCTION_SETTINGS = ("activation", "_initializer", "_regularizer", "_constraint")
@@ -45,11 +45,36 @@ def live_config(layer: keras.Layer) -> dict[str, Any]:
     return config
 
 
-def _is_shared_with_copies(layer: object) -> bool:
+def is_stock(layer: object) -> bool:
+    """Whether `layer` is a layer or an operation that Keras can load by itself."""
+    kind = type(layer)
+    if isinstance(layer, keras.Layer):
+        return getattr(keras.layers, kind.__name__, None) is kind
+    return kind.__module__.startswith("keras.")
+
+
+def is_shared_with_copies(layer: object) -> bool:
     # Operations hold no state, safe mode refuses to rebuild a Lambda, and a vocabulary is in
     # neither config nor weights.
     is_lambda = isinstance(layer, keras.layers.Lambda)
     return not isinstance(layer, keras.Layer) or is_lambda or hasattr(layer, "get_vocabulary")
+
+
+def copy_weights(source: keras.Layer, target: keras.Layer) -> None:
+    target.set_weights(source.get_weights())
+    if isinstance(target, keras.layers.Normalization):
+        target.finalize_state()
+
+
+def weights_by_name(layer: keras.Layer) -> dict[str, np.ndarray]:
+    """The weights of a stock layer, or those that a grouped layer has in common with one."""
+    return {weight.name: weight.numpy() for weight in layer.weights if weight.name != "logits"}
+
+
+def assign_by_name(layer: keras.Layer, values: Mapping[str, np.ndarray]) -> None:
+    for weight in layer.weights:
+        if weight.name != "logits":
+            weight.assign(values[weight.name])
 
 
 def copy_model(
@@ -59,27 +84,16 @@ def copy_model(
     copies: dict[keras.Layer, Call] = dict(replace or {})
 
     def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
-        if _is_shared_with_copies(layer):
+        if is_shared_with_copies(layer):
             return layer(*args, **kwargs)
         if layer not in copies and is_graph(layer):
-            copies[layer] = copy_model(layer, replace, dtype)
+            copies[layer] = rewire(layer, call)
         if layer in copies:
             return copies[layer](*args, **kwargs)
         config = live_config(layer) | ({"dtype": dtype} if dtype else {})
         copy = copies[layer] = type(layer).from_config(config)
         outputs = copy(*args, **kwargs)
-        copy.set_weights(layer.get_weights())
-        if isinstance(copy, keras.layers.Normalization):
-            copy.finalize_state()
+        copy_weights(layer, copy)
         return outputs
 
     return rewire(model, call)
-
-
-def multiply_adds(model: keras.Model) -> int:
-    """Multiply-adds for one example in the dense and convolution layers."""
-    return sum(
-        math.prod(layer.kernel.shape) * math.prod(layer.output.shape[1:-1])
-        for layer in leaf_layers(model)
-        if isinstance(layer, keras.layers.Dense | keras.layers.Conv2D)
-    )

@@ -1,0 +1,87 @@
+"""Reading a finished tree, which is made of stock layers and may come from a file."""
+
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+from pcann_tf.errors import InputError
+from pcann_tf.graph.building import extract
+from pcann_tf.graph.tracing import Step, Trace, Value, trace
+from pcann_tf.grouping.assignments import hardened
+from pcann_tf.grouping.planning import find_classifier
+from pcann_tf.grouping.splitting import JOIN_SUFFIX
+from pcann_tf.layers import STOCK_TYPES
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One group's classifier, and the class number of each of its outputs."""
+
+    step: Step
+    classes: list[int]
+
+
+def leaves(graph: Trace, classifier: keras.Layer) -> list[Leaf]:
+    """The leaves of the tree that `classifier` is a leaf of; none if the model is not a tree."""
+    last = next(step for step in reversed(graph.steps) if step.layer is classifier)
+    joins = [
+        step
+        for step in graph.consumers[last.output]
+        if isinstance(step.layer, keras.layers.Concatenate) and JOIN_SUFFIX in step.name
+    ]
+    if not joins:
+        return []
+    join, after = joins[0], graph.consumers[joins[0].output][0]
+    sizes = [value.shape[join.layer.axis] for value in join.inputs]
+    is_reordered = type(after.layer).__name__ == "Take"
+    classes = np.argsort(after.args[1]) if is_reordered else np.arange(sum(sizes))
+    return [
+        Leaf(graph.producers[value], members.tolist())
+        for value, members in zip(join.inputs, np.split(classes, np.cumsum(sizes)), strict=False)
+    ]
+
+
+def _read(tree: keras.Model) -> tuple[Trace, list[Leaf]]:
+    classifier, graph = find_classifier(tree), trace(tree)
+    if found := leaves(graph, classifier):
+        return graph, found
+    raise InputError(f"Model {tree.name!r} is not a tree from pcann_tf.split.")
+
+
+def class_groups(model: keras.Model) -> list[list[int]]:
+    """The class numbers of each leaf of a tree, or of each group as `split` would fix them now."""
+    layer = find_classifier(model)
+    if type(layer) not in STOCK_TYPES:
+        return [leaf.classes for leaf in _read(model)[1]]
+    classes = hardened(layer.output_assignment)
+    return [np.flatnonzero(classes == number).tolist() for number in range(layer.num_groups)]
+
+
+def _forks(graph: Trace, found: list[Leaf]) -> Value | list[Value]:
+    """The values that the branches read from the steps that they all share."""
+    paths = [set(graph.needed_for(leaf.step.inputs)) for leaf in found]
+    shared = set.intersection(*paths)
+    own = set.union(*paths, (leaf.step for leaf in found)) - shared
+    read = (value for step in graph.steps if step in own for value in step.inputs)
+    forks = list(dict.fromkeys(value for value in read if graph.producers.get(value) not in own))
+    return forks[0] if len(forks) == 1 else forks
+
+
+def trunk(tree: keras.Model) -> keras.Model:
+    """The layers that all the branches of a tree share, as a model of its own."""
+    graph, found = _read(tree)
+    return extract(graph, graph.input, _forks(graph, found), f"{tree.name}_trunk")
+
+
+def branches(tree: keras.Model, with_trunk: bool = True) -> list[keras.Model]:
+    """A model of its own for each leaf. It gives the logits of that leaf's `class_groups`.
+
+    It takes the tree's input or, without the trunk, the output of `trunk(tree)`.
+    """
+    graph, found = _read(tree)
+    inputs = graph.input if with_trunk else _forks(graph, found)
+    return [
+        extract(graph, inputs, leaf.step.output, f"{tree.name}_branch{number}")
+        for number, leaf in enumerate(found)
+    ]

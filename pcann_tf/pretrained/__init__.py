@@ -1,0 +1,1 @@
+"""Starting a run from a network that has been trained already."""

@@ -1,0 +1,118 @@
+"""`pcann export`: a stored model as TF Serving or LiteRT wants it."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pcann_tf import zoo as zoos
+from pcann_tf.data import loading
+from pcann_tf.errors import InputError, require_choice
+from pcann_tf.files import SAVED_MODELS, PathLike, move_to_next_version, safe_name, scratch_folder
+from pcann_tf.inference import Classifier
+from pcann_tf.publishing import litert
+from pcann_tf.publishing.card import FILE_NAME, Card
+from pcann_tf.publishing.stored import StoredModel
+
+FORMATS = ("serving", "litert")
+CONFIG_FILE = "models.config"
+CALIBRATION_IMAGES = 200
+
+
+@dataclass(frozen=True)
+class Export:
+    """`path` is the new version's folder, or the LiteRT file.
+
+    If that file was scored on some data, the card's metrics hold its `accuracy` and, as
+    `keras_accuracy`, the original's on the same images.
+    """
+
+    path: Path
+    card: Card
+
+
+def _server_config(name: str, base: Path) -> str:
+    from google.protobuf import text_format
+    from tensorflow_serving.config import model_server_config_pb2
+
+    config = model_server_config_pb2.ModelServerConfig()
+    config.model_config_list.config.add(name=name, base_path=str(base), model_platform="tensorflow")
+    return text_format.MessageToString(config, as_utf8=True)
+
+
+def _for_serving(source: StoredModel, out: Path | None) -> Export:
+    base = out or SAVED_MODELS / safe_name(source.card.name)
+    if base.is_file() or any((base / name).exists() for name in (FILE_NAME, "saved_model.pb")):
+        raise InputError(f"{base} must be a folder of numbered versions, or a new folder.")
+    model, card = source.load(), replace(source.card, version=None, sha256=None)
+    from pcann_tf.publishing.saving import save_model  # after `load` has started TensorFlow
+
+    with scratch_folder(base) as scratch:
+        save_model(model, card.classes, scratch)
+        card.write(scratch)
+        path = move_to_next_version(scratch, base)
+    if not (base / CONFIG_FILE).exists():  # it may hold the user's own settings by now
+        with scratch_folder(base) as scratch:
+            text = _server_config(card.name, base.resolve())
+            (scratch / CONFIG_FILE).write_text(text, encoding="utf-8")
+            (scratch / CONFIG_FILE).rename(base / CONFIG_FILE)
+    return Export(path, card)
+
+
+def _for_litert(source: StoredModel, out: Path | None, int8: bool, data: str | None) -> Export:
+    card = source.card
+    file_name = safe_name(card.name) + ("-int8" if int8 else "") + litert.SUFFIX
+    path = (out or SAVED_MODELS) / file_name if out is None or out.is_dir() else out
+    if path.exists():
+        raise InputError(f"{path} exists, and an export never replaces anything; choose another.")
+    dataset = None if data is None else loading.load_for(card, data)
+    model, calibration = source.load(), None
+    if int8 and dataset:
+        rows = np.random.default_rng(0).permutation(len(dataset.train))[:CALIBRATION_IMAGES]
+        calibration = dataset.train.images[rows]
+    with scratch_folder(path.parent) as scratch:
+        flatbuffer = litert.convert(model, calibration)
+        if dataset:
+            card = replace(
+                card,
+                metrics={
+                    "accuracy": litert.LiteClassifier(flatbuffer).accuracy(dataset.test),
+                    "keras_accuracy": Classifier(model).accuracy(dataset.test),
+                },
+                image_counts=card.image_counts | {"test": len(dataset.test)},
+                split=card.split | {"test": dataset.identity("test")},
+            )
+        litert.write(scratch / file_name, flatbuffer, card)
+        (scratch / file_name).rename(path)
+    return Export(path, card)
+
+
+def export(
+    model: PathLike,
+    format: str = "serving",
+    out: PathLike | None = None,
+    *,
+    int8: bool = False,
+    data: PathLike | None = None,
+    zoo: zoos.Folder = None,
+) -> Export:
+    """Write a model for TF Serving or for LiteRT. Nothing is ever replaced.
+
+    Args:
+        model: the path of a saved model, or a zoo name.
+        format: "serving" or "litert".
+        out: for serving, the folder of versions, by default saved_models/NAME. For LiteRT, the
+            file or a folder to put it in, by default saved_models.
+        int8: quantize a LiteRT file, calibrating on the training images of `data`.
+        data: its test images score the LiteRT file and the original.
+    """
+    require_choice("format", format, FORMATS)
+    if format == "serving" and (int8 or data is not None):
+        raise InputError("int8 and data are for --format=litert.")
+    if int8 and data is None:
+        raise InputError("int8 needs --data, to calibrate on and to measure the accuracy lost.")
+    source, place = zoos.find(model, zoo), None if out is None else Path(out).expanduser()
+    if format == "serving":
+        return _for_serving(source, place)
+    return _for_litert(source, place, int8, None if data is None else os.fspath(data))
