@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test test-hub lint
+.PHONY: install demo test test-extras lint
 
 install: $(VENV)/.installed
 
@@ -18,14 +18,14 @@ demo: install
 test: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
-# keras-hub needs an older Keras, so it gets an environment of its own. This downloads ResNet-18.
-test-hub:
-	$(PYTHON) -m venv $(VENV)-hub
-	grep -v '^keras==' constraints.txt > $(VENV)-hub/constraints.txt
-	$(VENV)-hub/bin/python -m pip install --quiet --no-compile \
-		--constraint $(VENV)-hub/constraints.txt --editable '.[hub]' hypothesis pytest
-	$(VENV)-hub/bin/python -c 'import keras_hub' 2> /dev/null
-	$(VENV)-hub/bin/python -m pytest tests/pretrained/test_hub.py
+# Two extras need an older Keras, so they get an environment of their own. This downloads ResNet-18.
+test-extras:
+	$(PYTHON) -m venv $(VENV)-extras
+	grep -v '^keras==' constraints.txt > $(VENV)-extras/constraints.txt
+	$(VENV)-extras/bin/python -m pip install --quiet --no-compile \
+		--constraint $(VENV)-extras/constraints.txt --editable '.[cv,hub,tfds]' hypothesis pytest
+	$(VENV)-extras/bin/python -c 'import keras_cv, keras_hub, tensorflow_datasets' 2> /dev/null
+	$(VENV)-extras/bin/python -m pytest tests/extras
 
 lint: install
 	$(BIN)/ruff check .

@@ -20,12 +20,15 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "ai-edge-litert>=2.4",
+        "charset-normalizer>=3.3",
         "filelock>=3.14",
         "jinja2>=3.1",
+        "joblib>=1.5",
         "keras>=3.15",
         "matplotlib>=3.8",
         "numpy>=2.2",
         "pillow>=11.3",
+        "platformdirs>=4",
         "rich>=13.7",
         "scikit-learn>=1.5",
         "scipy>=1.13",
@@ -34,7 +37,11 @@ setup(
     ],
     extras_require={
         "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
-        # keras-hub 0.32 does not import on Keras 3.16.
+        # Earlier releases look for Google Cloud storage by default. It imports, but does not
+        # declare, importlib-resources.
+        "tfds": ["importlib-resources", "tensorflow-datasets>=4.9.10"],
+        # Neither keras-cv 0.9 nor keras-hub 0.32 imports on Keras 3.16.
+        "cv": ["keras<3.16", "keras-cv>=0.9"],
         "hub": ["huggingface-hub", "keras<3.16", "keras-hub>=0.32", "safetensors"],
     },
     entry_points={"console_scripts": ["pcann = pcann_tf.cli.main:main"]},

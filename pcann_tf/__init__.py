@@ -15,6 +15,7 @@ _FUNCTIONS = {
     "class_groups": "grouping.trees",
     "branches": "grouping.trees",
     "trunk": "grouping.trees",
+    "load_data": "data.loading",
     "train": "training.command",
     "predict": "prediction",
     "publish": "publishing.publish",

@@ -14,6 +14,7 @@ from pcann_tf.errors import InputError
 
 PathLike = str | os.PathLike[str]
 SAVED_MODELS = Path("saved_models")
+SCRATCH_PREFIX = ".incomplete-"
 MAX_NAME_LENGTH = 80
 RESERVED = '/\\:*?"<>|,'
 
@@ -43,12 +44,26 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
     Unlike `tempfile`'s, it has the usual permissions, so that a server can read the result.
     """
-    folder = parent / f".incomplete-{uuid.uuid4().hex}"
+    folder = parent / f"{SCRATCH_PREFIX}{uuid.uuid4().hex}"
     folder.mkdir(parents=True)
     try:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def flush_to_disk(folder: Path) -> None:
+    """So that a power cut cannot leave the folder renamed, but its files empty."""
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+
+def require_writable(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"Cannot write in {folder}: {existing} is a file, or is read-only.")
 
 
 def versions(folder: Path) -> list[int]:

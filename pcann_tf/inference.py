@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pcann_tf.data.dataset import Examples
+from pcann_tf.data.stored import Images
 
 BATCH_PIXELS = 128 * 32 * 32
 
@@ -19,7 +20,7 @@ class BatchedClassifier(ABC):
     @abstractmethod
     def forward(self, images: np.ndarray) -> np.ndarray: ...
 
-    def logits(self, images: np.ndarray) -> np.ndarray:
+    def logits(self, images: Images) -> np.ndarray:
         starts = range(0, len(images), self.batch_size)
         return np.concatenate([self.forward(images[i : i + self.batch_size]) for i in starts])
 

@@ -3,20 +3,20 @@
 import csv
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
 from pcann_tf import zoo as zoos
-from pcann_tf.data import images
+from pcann_tf.data import images, loading
 from pcann_tf.errors import InputError
-from pcann_tf.files import PathLike, scratch_folder
+from pcann_tf.files import PathLike, require_writable, scratch_folder
+from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.stored import StoredModel
 
-BATCHES_PER_READ = 8
 # What a spreadsheet would run as a formula. A signed number is harmless.
 FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]|[\t\r]")
 
@@ -28,36 +28,40 @@ class Prediction:
     probability: float
 
 
-def _files(inputs: Iterable[PathLike]) -> list[Path]:
+def _files(inputs: Iterable[PathLike]) -> list[str]:
     files = []
     for path in (Path(item).expanduser() for item in inputs):
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        found = images.find_images(path) if path.is_dir() else [path]
+        found = images.find_images(path) if path.is_dir() else [str(path)]
         if not found:
             raise InputError(f"{path} has no images in it.")
-        files += found
+        files += [file.removeprefix(f".{os.sep}") for file in found]
     if not files:
         raise InputError("Name at least one image or folder to predict on.")
     return files
 
 
-def _classify(stored: StoredModel, files: list[Path], skip: bool) -> Iterator[Prediction]:
-    classifier, unreadable = stored.classifier(), []
-    *size, channels = stored.card.input_shape
-    count = BATCHES_PER_READ * classifier.batch_size
-    for start in range(0, len(files), count):
-        chunk = files[start : start + count]
-        pixels, failures = images.try_read_images(chunk, size)
-        unreadable += list(failures.values())
-        if not len(pixels) or (unreadable and not skip):
-            continue  # read on, to report every bad file at once
-        logits = classifier.logits(images.with_channels(pixels, channels))
-        best = 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
-        readable = (path for index, path in enumerate(chunk) if index not in failures)
-        for path, number, probability in zip(readable, logits.argmax(axis=1), best, strict=True):
-            yield Prediction(str(path), stored.card.classes[number], float(probability))
-    images.report_unreadable(unreadable, skip)
+def _predictions(card: Card, names: Iterable[str], logits: np.ndarray) -> list[Prediction]:
+    best = 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
+    return [
+        Prediction(name, card.classes[number], float(probability))
+        for name, number, probability in zip(names, logits.argmax(axis=1), best, strict=True)
+    ]
+
+
+def _classify_files(stored: StoredModel, files: list[str], skip: bool) -> list[Prediction]:
+    classifier, (*size, channels) = stored.classifier(), stored.card.input_shape
+    predictions, unreadable, start = list[Prediction](), dict[int, str](), 0
+    for pixels, failures in images.read_in_chunks(files, size):
+        rows = range(start, start := start + len(pixels) + len(failures))
+        unreadable |= failures
+        if len(pixels) and (skip or not unreadable):  # else read on, to name every bad file at once
+            logits = classifier.logits(images.with_channels(pixels, channels))
+            names = (files[row] for row in rows if row not in failures)
+            predictions += _predictions(stored.card, names, logits)
+    images.report_unreadable(list(unreadable.values()), skip)
+    return predictions
 
 
 def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:
@@ -69,11 +73,26 @@ def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:
         writer.writerow((path, label, f"{item.probability:.6f}"))
 
 
+def _target(out: PathLike, data: Any) -> Path:
+    target = Path(out).expanduser().resolve()
+    require_writable(target.parent)
+    if not target.exists():
+        return target
+    if not target.is_file() or target.suffix.lower() != ".csv":
+        raise InputError(f"{out} exists and is not a .csv file; choose another place to write.")
+    if target.is_relative_to(Path(loading.describe(data)[0]).expanduser().resolve()):
+        raise InputError(f"{out} is part of the data; choose another place to write.")
+    return target
+
+
 def predict(
     model: PathLike,
-    inputs: PathLike | Iterable[PathLike],
+    inputs: PathLike | Iterable[PathLike] | None = None,
     out: PathLike | None = None,
     *,
+    data: Any = None,
+    domain: str | None = None,
+    label: str | None = None,
     zoo: PathLike | None = None,
     skip_unreadable: bool = False,
 ) -> list[Prediction]:
@@ -82,18 +101,23 @@ def predict(
     Args:
         model: a zoo name, or the path of a saved model or a LiteRT file.
         out: a CSV file to write the predictions to as well.
+        data, domain, label: as for training. Its test images take the place of `inputs`.
     """
-    target = None if out is None else Path(out).expanduser().resolve()
-    if target and target.exists() and (not target.is_file() or target.suffix.lower() != ".csv"):
-        raise InputError(f"{out} exists and is not a .csv file; choose another place to write.")
+    target = None if out is None else _target(out, data)
     stored = zoos.find(model, zoo)
-    files = _files([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
-    if target is None:
-        return list(_classify(stored, files, skip_unreadable))
-    with scratch_folder(target.parent) as scratch:
-        predictions = list(_classify(stored, files, skip_unreadable))
-        draft = scratch / target.name
-        with draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            write_csv(predictions, file)
-        draft.replace(target)
+    if data is None:
+        files = _files([inputs] if isinstance(inputs, str | os.PathLike) else inputs or [])
+        predictions = _classify_files(stored, files, skip_unreadable)
+    elif inputs is None:
+        choices = {"domain": domain, "label": label, "skip_unreadable": skip_unreadable or None}
+        test = loading.load_as_trained(stored.card, data, **choices).test
+        predictions = _predictions(stored.card, test.names, stored.classifier().logits(test.images))
+    else:
+        raise InputError("Give either files and folders or --data, not both.")
+    if target:
+        with scratch_folder(target.parent) as scratch:
+            draft = scratch / target.name
+            with draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+                write_csv(predictions, file)
+            draft.replace(target)
     return predictions

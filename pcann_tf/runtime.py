@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pcann_tf
+from pcann_tf.errors import InputError, first_line
 
 
 @contextmanager
@@ -45,6 +46,18 @@ def start_tensorflow() -> None:
             tf.get_logger().setLevel("ERROR")
             # XLA announces its first compilation.
             tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.zeros(1))
+
+
+def import_extra(module: str, extra: str, needed_for: str) -> Any:
+    start_tensorflow()
+    try:
+        with quiet_libraries():
+            return importlib.import_module(module)
+    except (ImportError, AttributeError) as error:  # the latter, beside too new a Keras
+        raise InputError(
+            f"{needed_for} needs the {extra} extra. In a checkout of pcann_tf, run: pip install "
+            f"'.[{extra}]' ({first_line(error)})"
+        ) from error
 
 
 def _processor() -> dict[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
+from pcann_tf.data.library_augmentation import NAMES, parse_augment
 from pcann_tf.data.subsets import parse_imbalance
 from pcann_tf.errors import InputError, require_choice
 from pcann_tf.models.names import BUILT_IN, is_built_in, parse_architecture
@@ -23,7 +24,9 @@ def _setting(default: Any, text: str, **limits: Any) -> Any:
 class Settings:
     """`None` and "auto" leave a choice to the recipe, the data or the hardware."""
 
-    data: str = _setting("digits", "A folder of class folders, or digits.")
+    data: str = _setting("digits", "A folder, a .csv, .npz or IDX file, digits, or tfds:NAME.")
+    domain: str | None = _setting(None, "The domains to use, of data that has several; or all.")
+    label: str | None = _setting(None, "The column, CelebA attribute or TFDS feature to learn.")
     method: str = _setting("pcann", "Learned groups, none, or random ones.", choices=METHODS)
     recipe: str = _setting("fast", "How to train.", choices=("fast", "paper"))
     arch: str | None = _setting(
@@ -51,6 +54,7 @@ class Settings:
     )
     skip_unreadable: bool = _setting(False, "Leave out files that cannot be read.")
     mirror: str = _setting("auto", "Whether to train on mirror images too.", choices=SWITCH)
+    augment: str | None = _setting(None, f"More augmentation, any of: {', '.join(NAMES)}.")
     precision: str = _setting(
         "auto", "The arithmetic of training.", choices=("auto", "float32", "bfloat16")
     )
@@ -89,6 +93,7 @@ class Settings:
             raise InputError(f"validation must be from 0 to below 1; got {self.validation!r}.")
         if not self.data:
             raise InputError("data is empty; give a folder of class folders, or digits.")
+        parse_augment(self.augment)
         if self.imbalance is not None:
             parse_imbalance(self.imbalance)
         if self.arch is not None and not self.is_pretrained:

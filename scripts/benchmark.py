@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
 from pcann_tf.training.recipes import fast
 
-PARTS = ("steps", "split", "export", "predict", "fraction", "full")
+PARTS = ("loading", "streaming", "steps", "split", "export", "predict", "fraction", "full")
 DATA = flags.DEFINE_string("data", None, "CIFAR-100, as {train,test}/CLASS/*.png.", required=True)
 CHOSEN = flags.DEFINE_list("parts", ",".join(PARTS), "What to measure.")
 OUT = flags.DEFINE_string("out", None, "A folder in which to keep the models and results.json.")
@@ -40,7 +40,7 @@ SERVING_BATCHES = (1, 64)
 Results = dict[str, Any]
 
 
-def median_seconds(calls: dict[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
+def median_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
     """The calls take turns, so that drift hits all alike. The first round warms up, untimed."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _, (name, call) in itertools.product(range(repeats + 1), calls.items()):
@@ -50,14 +50,18 @@ def median_seconds(calls: dict[str, Callable[[], Any]], repeats: int) -> dict[st
     return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 
-def time_command(*arguments: str) -> Results:
+def time_python(*arguments: str) -> Results:
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "pcann_tf", *arguments], stdout=sys.stderr)
+    process = subprocess.Popen([sys.executable, *arguments], stdout=sys.stderr)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"pcann {arguments[0]} failed.")
+        sys.exit(f"python {' '.join(arguments)} failed.")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {"seconds": time.perf_counter() - start, "peak_gb": peak / 1e9}
+
+
+def time_command(*arguments: str) -> Results:
+    return time_python("-m", "pcann_tf", *arguments)
 
 
 def sibling_share(groups: list[list[str]], table: Path) -> float:
@@ -77,6 +81,42 @@ def time_training(folder: Path, *options: str) -> Results:
     return results | ({"siblings": sibling_share(card.groups, table)} if table.exists() else {})
 
 
+def time_streaming(folder: Path) -> Results:
+    """As many steps on ten times the data, with a network so small that it hides no slowness."""
+    source, larger = Path(DATA.value).resolve(), folder / "tenfold"
+    for images, copy in itertools.product((source / "train").iterdir(), range(10)):
+        (larger / "train" / images.name).mkdir(parents=True, exist_ok=True)
+        (larger / "train" / images.name / str(copy)).symlink_to(images)
+    (larger / "test").symlink_to(source / "test")
+    results = {}
+    for name, data, epochs in (("once", source, 10), ("tenfold", larger, 1)):
+        load_code = f"import pcann_tf; pcann_tf.load_data({str(data)!r}, domain='none')"
+        results[f"{name}_decoding"] = time_python("-c", load_code)
+        options = (f"--data={data}", "--domain=none", f"--epochs={epochs}", "--arch=fast-4")
+        results[name] = time_command("train", *options, f"--out={folder}/{name}_model")
+    return results
+
+
+def time_loading(folder: Path) -> Results:
+    """The training images, from their files to batches in memory. Imports are not timed."""
+    import keras
+
+    source, caches = Path(DATA.value) / "train", map(str, itertools.count())
+
+    def ours(is_first: bool) -> None:
+        if is_first:
+            os.environ["PCANN_CACHE"] = str(folder / "caches" / next(caches))
+        for part in load(Settings(data=str(source))).parts.values():
+            np.asarray(part.images)
+
+    def theirs() -> None:
+        options = {"image_size": (32, 32), "batch_size": 256, "verbose": False}
+        list(keras.utils.image_dataset_from_directory(source, **options))
+
+    calls = {"first": partial(ours, True), "cached": partial(ours, False)}
+    return {"seconds": median_seconds({"keras": theirs, **calls}, 3)}
+
+
 def untrained(arch: str, dataset: Dataset) -> Any:
     return pcann_tf.models.build(arch, dataset.image_shape, len(dataset.classes))
 
@@ -88,7 +128,7 @@ def time_wrn_epoch(dataset: Dataset) -> float:
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.Adam(1e-4), loss, jit_compile=False)
     batch = dataset.train.take(np.arange(WRN_BATCH))
-    step = partial(model.train_on_batch, batch.images.astype("float32"), batch.labels)
+    step = partial(model.train_on_batch, batch.images[:].astype("float32"), batch.labels)
     return median_seconds({"wrn": step}, STEPS.value)["wrn"] * len(dataset.train) / WRN_BATCH
 
 
@@ -115,12 +155,15 @@ def time_steps(dataset: Dataset) -> Results:
 
     default = choose_engine(Settings(), runtime.describe_hardware(), work=np.inf)
     calls = {"plain": stepper(default), "grouped": stepper(default, grouped=True)}
+    steps = itertools.count()
+    calls["input_pipeline"] = lambda: float(batches.get(next(steps), (height, width))[1][0])
     seconds = median_seconds(calls, STEPS.value)
     stock = stepper(Engine("float32", xla=False, winograd=False))
     seconds |= median_seconds({"stock_float32": stock}, max(STEPS.value // 6, 2))
     return {
         "images_per_second": {name: recipe.batch_size / value for name, value in seconds.items()},
         "grouping_overhead": seconds["grouped"] / seconds["plain"] - 1,
+        "input_share": seconds["input_pipeline"] / seconds["plain"],
     }
 
 
@@ -193,6 +236,8 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
     if "predict" in CHOSEN.value:
         arguments = (f"--model={MODEL.value}", f"--out={folder}/test.csv", f"{DATA.value}/test")
         results["predict_command"] = time_command("predict", *arguments)
+    if "streaming" in CHOSEN.value:
+        results["streaming"] = time_streaming(folder)
     for part, options in {"fraction": ["--fraction=0.1"], "full": []}.items():
         if part in CHOSEN.value:
             results[part] = time_training(folder / part, *options, *train_flags)
@@ -203,6 +248,8 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
         results["wrn_epoch_seconds"] = time_wrn_epoch(dataset)
     for part in trained:
         results[part]["wrn_epochs"] = results[part]["seconds"] / results["wrn_epoch_seconds"]
+    if "loading" in CHOSEN.value:
+        results["loading"] = time_loading(folder)
     if "steps" in CHOSEN.value:
         results["steps"] = time_steps(dataset)
     if "split" in CHOSEN.value:
@@ -216,6 +263,7 @@ def main(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(OUT.value or scratch)
         folder.mkdir(parents=True, exist_ok=True)
+        os.environ["PCANN_CACHE"] = scratch  # so that no run profits from an earlier benchmark
         text = json.dumps(measure(folder, arguments[1:]), indent=2)
         (folder / "results.json").write_text(text + "\n")
     print(text)

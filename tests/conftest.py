@@ -19,6 +19,13 @@ settings.load_profile("quick")
 COLOURS = {"=red()": (200, 40, 40), "<b>green": (40, 200, 40), "blé $x^$": (40, 40, 200)}
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PCANN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -44,3 +44,24 @@ def test_a_bad_file_is_named_and_the_last_output_is_kept(trained, colours):
 def test_an_image_is_never_taken_for_the_output(trained, colours):
     with pytest.raises(InputError, match=r"not a \.csv"):
         pcann_tf.predict(trained.path, colours, out=colours / "=red()" / "0.png")
+
+
+def test_data_s_test_images_are_the_run_s_own_hold_out(trained, colours):
+    predictions = pcann_tf.predict(trained.path, data=colours)
+    assert [item.path for item in predictions] == pcann_tf.load_data(colours).test.names.tolist()
+    assert [item.label for item in predictions] == [Path(p.path).parent.name for p in predictions]
+
+
+def test_arrays_of_another_size_are_labelled_by_row(trained):
+    x = np.array([(200, 40, 40), (40, 200, 40)], np.uint8)[:, None, None].repeat(5, 1).repeat(5, 2)
+    predictions = pcann_tf.predict(trained.path, data=((x, [0, 1]), (x, [0, 1])))
+    assert [(p.path, p.label) for p in predictions] == [
+        ("test[0]", "=red()"),
+        ("test[1]", "<b>green"),
+    ]
+
+
+def test_the_table_of_labels_is_never_taken_for_the_output(trained):
+    Path("labels.csv").write_text("mine")
+    with pytest.raises(InputError, match="part of the data"):
+        pcann_tf.predict(trained.path, data="labels.csv", out="./labels.csv")

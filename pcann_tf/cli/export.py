@@ -17,7 +17,7 @@ def define_flags(values: flags.FlagValues) -> None:
     text = "The folder of versions, or the LiteRT file. Default: in saved_models."
     flags.DEFINE_string("out", None, text, values)
     flags.DEFINE_boolean("int8", False, "Quantize the LiteRT file, calibrating on --data.", values)
-    flags.DEFINE_string("data", None, "Images to calibrate and score the LiteRT file on.", values)
+    shared_flags.data(values, "Images to calibrate and score the LiteRT file on.")
 
 
 def run(options: dict[str, Any], operands: list[str]) -> None:

@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _run(name, rest)
     except (InputError, OSError, flags.Error) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {error}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
         return 1
     except KeyboardInterrupt as interrupt:
         print(" ".join(["Stopped.", *getattr(interrupt, "__notes__", [])]), file=sys.stderr)

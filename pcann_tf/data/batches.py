@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.dataset import Examples
+from pcann_tf.data.library_augmentation import LibraryAugmentation
 
 MID_GREY = 127.5
 # Each image draws two numbers for its crop's size, two for its place and two for the light.
@@ -55,6 +56,7 @@ class Batches:
     def __init__(self, examples: Examples, batch_size: int, how: Augmentation, seed: int) -> None:
         self.examples, self.batch_size, self.how, self.seed = examples, batch_size, how, seed
         self._epoch = lru_cache(maxsize=2)(self._plan_epoch)
+        self._layers = LibraryAugmentation(how.layers) if how.layers else None
 
     def _plan_epoch(self, epoch: int) -> np.ndarray:
         """Two rows: the examples in order, and whether each is mirrored."""
@@ -78,4 +80,6 @@ class Batches:
         rng = np.random.default_rng((self.seed, 2, step))
         draws = rng.random((len(rows), DRAWS), np.float32)
         images = augment(self.examples.images[rows], mirrored == 1, draws, self.how, size)
+        if self._layers:
+            images = self._layers(images, (self.seed, 3, step))
         return images, self.examples.labels[rows]

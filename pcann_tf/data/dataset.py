@@ -3,27 +3,46 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+
+from pcann_tf.data.stored import StoredImages, chunks, rows_within
+
+SAMPLE_BYTES = 1 << 28
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """uint8 images of shape (N, H, W, C), with their class numbers."""
+    """uint8 images of shape (N, H, W, C), their class numbers, and the file or row of each."""
 
-    images: np.ndarray
+    images: Any
     labels: np.ndarray
+    names: Any = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.images[rows], self.labels[rows])
+        is_stored = isinstance(self.images, StoredImages)
+        images = self.images.select(rows) if is_stored else self.images[rows]
+        return Examples(images, self.labels[rows], None if self.names is None else self.names[rows])
+
+    def sample(self) -> np.ndarray:
+        """As many images as fit easily in memory, evenly spaced."""
+        return self.images[:: -(-len(self) // rows_within(self.images, SAMPLE_BYTES))]
+
+    def picture_hashes(self) -> np.ndarray:
+        """Equal for images with equal pixels."""
+        digests = (hashlib.sha256(image.tobytes()).digest() for image in self.images)
+        return np.fromiter(digests, "S32", len(self))
 
     @cached_property
     def digest(self) -> str:
         """Identifies the pixels, the labels and their order."""
-        state = hashlib.sha256(np.ascontiguousarray(self.images).data)
+        state = hashlib.sha256()
+        for chunk in chunks(self.images):
+            state.update(np.ascontiguousarray(chunk).data)
         state.update(self.labels.astype("<i8").tobytes())
         return state.hexdigest()
 

@@ -3,19 +3,20 @@
 import logging
 import os
 import struct
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
+import joblib
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from pcann_tf.errors import InputError
+from pcann_tf.files import PathLike
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 # HEIC cannot be read; it is listed so that such photos are reported instead of passed over.
 SUFFIXES = (
-    *("", ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"),
 )
 CLUTTER = ("saved_models", "__macosx", "@eadir", "thumbs.db", "desktop.ini", "icon\r")
@@ -23,6 +24,9 @@ BACKGROUND = 255
 LUMA = (0.299, 0.587, 0.114)
 MAX_PIXELS = 80_000_000
 MAX_DEFAULT_SIDE = 64
+MIN_FILES_FOR_PROCESSES = 5000
+CHUNK_BYTES = 1 << 22
+CHUNKS_PER_ROUND = 32
 PREPROCESSING = {
     "pixels": "float32, 0 to 255, upright by EXIF orientation",
     "resize": "the whole image, stretched to input_shape, bilinear with antialiasing",
@@ -48,9 +52,13 @@ def is_visible(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in CLUTTER
 
 
-def find_images(folder: Path, ancestors: tuple[Path, ...] = ()) -> list[Path]:
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def find_images(folder: PathLike, ancestors: tuple[str, ...] = ()) -> list[str]:
     """The image files at any depth below `folder`, in an order that every system agrees on."""
-    real = folder.resolve()
+    real = os.path.realpath(folder)
     if real in ancestors:  # a link back to a folder above
         return []
     found = []
@@ -58,24 +66,22 @@ def find_images(folder: Path, ancestors: tuple[Path, ...] = ()) -> list[Path]:
         if not is_visible(entry.name):
             continue
         if entry.is_dir():
-            found += find_images(folder / entry.name, (*ancestors, real))
-        elif os.path.splitext(entry.name)[1].lower() in SUFFIXES:
-            found.append(folder / entry.name)
+            found += find_images(entry.path, (*ancestors, real))
+        elif has_image_suffix(entry.name) or "." not in entry.name:
+            found.append(entry.path)
     return found
 
 
-def _upright(path: Path, least_side: int) -> Image.Image:
-    with Image.open(path, formats=FORMATS) as image:
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Image.Image]:
+    # Given a path, Pillow maps the file, and then scrambles an uncompressed TIFF that is sideways.
+    with open(path, "rb") as file, Image.open(file, formats=FORMATS) as image:
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"{image.width}x{image.height} is over {MAX_PIXELS:,} pixels")
-        # A large JPEG decodes several times faster at a fraction of its size.
-        image.draft(None, (4 * least_side, 4 * least_side))
-        return ImageOps.exif_transpose(image)
+        yield image
 
 
-def read_image(path: Path, height: int, width: int) -> np.ndarray:
-    """The file's picture as (height, width, 3) bytes."""
-    image = _upright(path, max(height, width))
+def _pixels(image: Image.Image, height: int, width: int) -> np.ndarray:
     if image.mode in ("I", "F"):
         raise ValueError("its pixels have no fixed range; save it as an 8- or 16-bit PNG")
     if image.mode.startswith("I;16"):  # Pillow's conversion would clip 16-bit grey, not scale it
@@ -83,32 +89,59 @@ def read_image(path: Path, height: int, width: int) -> np.ndarray:
     if image.has_transparency_data:
         background = Image.new("RGBA", image.size, (BACKGROUND,) * 4)
         image = Image.alpha_composite(background, image.convert("RGBA"))
-    return np.asarray(image.convert("RGB").resize((width, height), Image.Resampling.BILINEAR))
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    if image.size != (width, height):
+        image = image.resize((width, height), Image.Resampling.BILINEAR)
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, 3)
+
+
+def read_image(path: PathLike, height: int, width: int) -> np.ndarray:
+    """The file's picture as (height, width, 3) bytes."""
+    with _opened(path) as image:
+        # A large JPEG decodes several times faster at a fraction of its size.
+        image.draft(None, (4 * max(height, width),) * 2)
+        ImageOps.exif_transpose(image, in_place=True)
+        return _pixels(image, height, width)
+
+
+def from_array(batch: np.ndarray, size: Size) -> np.ndarray:
+    """Grey, RGB or RGBA bytes, treated as the same pictures in files would be."""
+    if batch.shape[1:3] == size and batch.shape[-1] != 4:
+        return np.ascontiguousarray(with_channels(batch, 3))
+    planes = batch[..., 0] if batch.shape[-1] == 1 else batch
+    return np.stack([_pixels(Image.fromarray(image), *size) for image in planes])
 
 
 def try_read_images(
-    paths: Sequence[Path], size: Sequence[int]
+    paths: Sequence[PathLike], size: Sequence[int], first: int = 0
 ) -> tuple[np.ndarray, dict[int, str]]:
-    """The readable files' pixels, and a description of each other file by its position."""
-    pixels = np.empty((len(paths), *size, 3), np.uint8)
-    failures = {}
+    """The readable files' pixels, and why each other failed, by its place from `first`."""
+    pixels, failures = np.empty((len(paths), *size, 3), np.uint8), dict[int, str]()
+    for index, path in enumerate(paths):
+        try:
+            pixels[index - len(failures)] = read_image(path, *size)
+        except Image.UnidentifiedImageError:
+            failures[first + index] = f"{path} (not an image in a known format)"
+        except READ_ERRORS as error:
+            failures[first + index] = f"{path} ({getattr(error, 'strerror', None) or error})"
+    return pixels[: len(paths) - len(failures)], failures
 
-    def read(indices: np.ndarray) -> None:
-        for index in indices:
-            try:
-                pixels[index] = read_image(paths[index], *size)
-            except Image.UnidentifiedImageError:
-                failures[index] = f"{paths[index]} (not an image in a known format)"
-            except READ_ERRORS as error:
-                failures[index] = f"{paths[index]} ({error})"
 
-    # Decoding large files frees the interpreter's lock; on small ones, threads only fight over it.
-    large = paths and paths[0].exists() and paths[0].stat().st_size > 20_000
-    workers = (os.cpu_count() or 1) if large else 1
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(read, np.array_split(np.arange(len(paths)), len(paths) // 16 + 1)))
-    kept = np.delete(pixels, list(failures), axis=0) if failures else pixels
-    return kept, dict(sorted(failures.items()))
+def read_in_chunks(
+    paths: Sequence[str], size: Sequence[int]
+) -> Iterator[tuple[np.ndarray, dict[int, str]]]:
+    """`try_read_images` on one stretch of the files after another, using every core."""
+    # Small files keep the interpreter's lock busy, so many of them are worth starting processes.
+    is_many = len(paths) >= MIN_FILES_FOR_PROCESSES
+    step = min(max(CHUNK_BYTES // (3 * size[0] * size[1]), 1), 500 if is_many else 16)
+    options = {"backend": "loky", "idle_worker_timeout": 2} if is_many else {"backend": "threading"}
+    starts, read = range(0, len(paths), step), joblib.delayed(try_read_images)
+    with joblib.Parallel(n_jobs=-1, batch_size=1, **options) as parallel:
+        # In rounds, so that workers cannot pile up results for a slow consumer.
+        for round_ in range(0, len(starts), CHUNKS_PER_ROUND):
+            chosen = starts[round_ : round_ + CHUNKS_PER_ROUND]
+            yield from parallel(read(paths[start : start + step], size, start) for start in chosen)
 
 
 def report_unreadable(failures: Sequence[str], skip: bool) -> None:
@@ -120,21 +153,26 @@ def report_unreadable(failures: Sequence[str], skip: bool) -> None:
     log.warning(message)
 
 
-def default_size(paths: Sequence[Path]) -> Size:
-    """The median height and width of a sample, scaled down to at most `MAX_DEFAULT_SIDE`."""
-    sizes = []
-    for path in paths[:: len(paths) // 100 + 1]:
-        try:
-            sizes.append(_upright(path, MAX_DEFAULT_SIDE).size)
-        except READ_ERRORS:
-            continue  # reported with all the others when the files are read
+def typical_size(sizes: Sequence[Sequence[int]]) -> Size:
+    """The median height and width, scaled down to at most `MAX_DEFAULT_SIDE`."""
     median = np.median(sizes or [(1, 1)], axis=0)
-    width, height = np.maximum(np.rint(median * min(1, MAX_DEFAULT_SIDE / median.max())), 1)
+    height, width = np.maximum(np.rint(median * min(1, MAX_DEFAULT_SIDE / median.max())), 1)
     return int(height), int(width)
 
 
+def default_size(paths: Sequence[PathLike]) -> Size:
+    sizes = []
+    for path in paths[:: len(paths) // 100 + 1]:
+        # An unreadable file is reported with all the others when the files are read.
+        with suppress(*READ_ERRORS), _opened(path) as image:
+            is_sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            # Pillow turns a TIFF's size itself.
+            sizes.append(image.size if is_sideways and image.format != "TIFF" else image.size[::-1])
+    return typical_size(sizes)
+
+
 def is_grey(pixels: np.ndarray) -> bool:
-    return all((image == image[..., :1]).all() for image in pixels)
+    return bool((pixels == pixels[..., :1]).all())
 
 
 def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
@@ -143,7 +181,4 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
         return pixels
     if channels == 3:
         return pixels.repeat(3, axis=-1)
-    grey = np.empty((*pixels.shape[:-1], 1), np.uint8)
-    for index, image in enumerate(pixels):
-        grey[index, ..., 0] = np.rint(image @ np.array(LUMA, np.float32))
-    return grey
+    return np.rint(pixels @ np.array(LUMA, np.float32)).astype(np.uint8)[..., None]

@@ -1,54 +1,110 @@
 """From the user's settings to the examples that a run trains on and is scored on."""
 
-from collections.abc import Callable
+import inspect
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from pcann_tf.data import subsets
-from pcann_tf.data.dataset import Dataset, Examples
-from pcann_tf.data.folders import read_folders
-from pcann_tf.data.images import Size, with_channels
+from pcann_tf.data.assembly import assemble
+from pcann_tf.data.dataset import Dataset
+from pcann_tf.data.images import Size, is_visible
+from pcann_tf.data.layouts import archives, arrays, benchmarks, folders, tables, tfds
+from pcann_tf.data.listing import Listing
 from pcann_tf.errors import InputError
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
 
 TEST_SHARE = 0.2
+IN_MEMORY = "arrays"
 
 
-def _read_digits(size: Size | None) -> Dataset:
-    from sklearn.datasets import load_digits  # slow to import, and rarely needed
-
-    digits = load_digits()
-    images = np.rint(digits.images * (255 / 16)).astype(np.uint8)
-    if size:
-        bilinear = Image.Resampling.BILINEAR
-        images = np.array([Image.fromarray(image).resize(size[::-1], bilinear) for image in images])
-    examples = Examples(images[..., None], digits.target)
-    return Dataset("digits", tuple("0123456789"), {"train": examples}, {"train": "scikit-learn"})
+def _lone_table(folder: Path) -> Path | None:
+    """A folder's one table, where it has too few subfolders for them to be classes."""
+    names = filter(is_visible, os.listdir(folder))
+    found = [name for name in names if name.lower().endswith(tables.SUFFIXES)]
+    subfolders = folders.subfolders(folder)
+    holds_classes = len(subfolders) > 1 or any(map(folders.subfolders, subfolders))
+    return folder / found[0] if len(found) == 1 and not holds_classes else None
 
 
-NAMED_SETS: dict[str, Callable[[Size | None], Dataset]] = {"digits": _read_digits}
+def _read_lone_table(folder: Path, label: str | None = None) -> Listing:
+    return tables.read_table(_lone_table(folder) or folder, label)
 
 
-def _read(settings: Settings, size: Size | None) -> Dataset:
-    path = Path(settings.data).expanduser()
-    if path.is_dir():
-        return read_folders(path, size, settings.skip_unreadable)
-    if not path.exists() and settings.data in NAMED_SETS:
-        return NAMED_SETS[settings.data](size)
+Layout = tuple[Callable[[Path], object], Callable[..., Listing]]
+# How each layout is recognised, and its reader. The first that fits is used.
+FILE_LAYOUTS: list[Layout] = [
+    (lambda path: path.suffix.lower() == ".npz", archives.read_npz),
+    (archives.idx_files, archives.read_idx),
+    (lambda path: path.suffix.lower() in (*tables.SUFFIXES, ".txt"), tables.read_table),
+]
+FOLDER_LAYOUTS: list[Layout] = [
+    (benchmarks.is_tiny_imagenet, benchmarks.read_tiny_imagenet),
+    (benchmarks.listed_domains, benchmarks.read_domainnet),
+    (benchmarks.is_celeba, benchmarks.read_celeba),
+    (benchmarks.omniglot_characters, benchmarks.read_omniglot),
+    (archives.idx_files, archives.read_idx),
+    (_lone_table, _read_lone_table),
+    (Path.is_dir, folders.read_folders),
+]
+
+
+def _reader(data: Any) -> tuple[str, Callable[..., Listing]]:
+    """The data's name, which has no path in it, and its reader."""
+    if not isinstance(data, str):
+        return IN_MEMORY, partial(arrays.read_python, data)
+    path = Path(data).expanduser()
+    if path.exists():
+        name = path.absolute().name if path.name not in ("", "..") else path.resolve().name
+        for fits, read in FOLDER_LAYOUTS if path.is_dir() else FILE_LAYOUTS:
+            if fits(path):
+                return name, partial(read, path)
+        raise InputError(
+            f"{data} is not a .csv, .npz or IDX file. Unpack an archive, or save a "
+            "spreadsheet as CSV."
+        )
+    if data == "digits":
+        return data, arrays.read_digits
+    if tfds_name := tfds.tfds_name(data):
+        return data, partial(tfds.read_tfds, tfds_name)
     raise InputError(
-        f"data must be a folder of class folders, or one of {', '.join(NAMED_SETS)}; "
-        f"{settings.data!r} is neither."
+        f"data must be an existing path, or a name: digits, {tfds.PREFIX}NAME or one such as "
+        f"cifar100; {data!r} is neither."
     )
 
 
-def load(settings: Settings, size: Size | None = None) -> Dataset:
+def _read(
+    data: Any, classes: Sequence[str] | None, settings: Settings, size: Size | None
+) -> Dataset:
+    name, read = _reader(data)
+    options = {"domain": settings.domain, "label": settings.label, "classes": classes}
+    options = {key: value for key, value in options.items() if value is not None}
+    if unused := set(options) - set(inspect.signature(read).parameters):
+        raise InputError(f"{min(unused)} has no meaning for the layout of {name}; leave it out.")
+    root, side = str(Path(settings.data).expanduser()), settings.image_size
+    size = size or ((side, side) if side else None)
+    return assemble(read(**options), name, root, str(options), size, settings.skip_unreadable)
+
+
+def describe(data: Any) -> tuple[str, Any]:
+    """What `Settings.data` says about `data`, and the data itself if it is held in memory."""
+    return (os.fspath(data), None) if isinstance(data, str | os.PathLike) else (IN_MEMORY, data)
+
+
+def load(
+    settings: Settings,
+    size: Size | None = None,
+    in_memory: Any = None,
+    classes: Sequence[str] | None = None,
+) -> Dataset:
     """Read the data, set the test and validation examples aside, then thin the rest."""
-    side = settings.image_size
-    dataset = _read(settings, size or ((side, side) if side else None))
+    dataset = _read(settings.data if in_memory is None else in_memory, classes, settings, size)
     parts, origins = dict(dataset.parts), dict(dataset.origins)
 
     def set_aside(part: str, share: float) -> None:
@@ -67,15 +123,40 @@ def load(settings: Settings, size: Size | None = None) -> Dataset:
     return replace(dataset, parts=parts, origins=origins)
 
 
-def load_for(card: Card, data: str) -> Dataset:
-    """The data as a card's model sees it: at its size, in its class order, with its hold-outs."""
+def load_data(
+    data: Any = Settings.data, *, classes: Sequence[str] | None = None, **options: Any
+) -> Dataset:
+    """The data set that `pcann_tf.train` would use, given the same arguments."""
+    name, in_memory = describe(data)
+    return load(Settings(data=name, **options), None, in_memory, classes)
+
+
+def load_as_trained(card: Card, data: Any, **choices: Any) -> Dataset:
+    """The data at a model's size and colour, with hold-outs drawn as in its run.
+
+    `choices` are settings, such as `domain`. The card's hold only for data of its name.
+    """
+    text, in_memory = describe(data)
+    settings = Settings(**card.settings)
+    if _reader(text if in_memory is None else in_memory)[0] != settings.data:
+        settings = Settings(seed=settings.seed)
+    given = {key: value for key, value in choices.items() if value is not None}
     height, width, channels = card.input_shape
-    dataset = load(replace(Settings(**card.settings), data=data), (height, width))
+    dataset = load(replace(settings, data=text, **given), (height, width), in_memory)
+    parts = {
+        part: replace(examples, images=replace(examples.images, channels=channels))
+        for part, examples in dataset.parts.items()
+    }
+    return replace(dataset, parts=parts)
+
+
+def in_classes_of(card: Card, dataset: Dataset) -> Dataset:
+    """Labels numbered as the model's logits are."""
     if unknown := sorted(set(dataset.classes) - set(card.classes)):
-        raise InputError(f"{data} has classes that the model {card.name} lacks: {unknown}.")
+        raise InputError(f"{dataset.name} has classes that the model {card.name} lacks: {unknown}.")
     numbers = np.array([card.classes.index(name) for name in dataset.classes])
     parts = {
-        part: Examples(with_channels(examples.images, channels), numbers[examples.labels])
+        part: replace(examples, labels=numbers[examples.labels])
         for part, examples in dataset.parts.items()
     }
     return replace(dataset, classes=tuple(card.classes), parts=parts)

@@ -1,6 +1,5 @@
 """Seeded, stratified selections of examples."""
 
-import hashlib
 import math
 from collections.abc import Callable
 
@@ -58,10 +57,9 @@ def hold_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Exa
     The choice does not depend on the pixels' values, so every image size gets the same one.
     """
     first_seen: dict[bytes, int] = {}
-    copy_of = np.empty(len(examples), int)
+    copy_of, hashes = np.empty(len(examples), int), examples.picture_hashes()
     for row in np.random.default_rng((seed, len(examples))).permutation(len(examples)):
-        digest = hashlib.sha256(examples.images[row].tobytes()).digest()
-        copy_of[row] = first_seen.setdefault(digest, len(first_seen))
+        copy_of[row] = first_seen.setdefault(hashes[row], len(first_seen))
     pictures = [np.unique(copy_of[examples.labels == c]) for c in np.unique(examples.labels)]
     # A picture filed under two classes stays in training, where it cannot empty either class.
     is_shared = np.bincount(np.concatenate(pictures)) > 1

@@ -15,7 +15,7 @@ from pcann_tf.models.names import BUILT_IN
 from pcann_tf.pretrained.preprocessing import CHOICES, NAMED, Preprocessing, parse_preprocessing
 from pcann_tf.publishing import card
 from pcann_tf.publishing.stored import StoredModel, load_keras
-from pcann_tf.runtime import quiet_libraries, start_tensorflow
+from pcann_tf.runtime import import_extra, start_tensorflow
 from pcann_tf.settings import Settings
 
 # A third of the work of ImageNet's 224 pixels, for a few points of accuracy.
@@ -65,15 +65,7 @@ def _application(name: str, side: int) -> Source:
 
 
 def _preset(preset: str, name: str) -> Source:
-    start_tensorflow()
-    try:
-        with quiet_libraries():
-            import keras_hub
-    except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"{name!r} is taken for a keras-hub preset, which needs the hub extra. In a checkout "
-            "of pcann_tf, run: pip install '.[hub]'"
-        ) from error
+    keras_hub = import_extra("keras_hub", "hub", f"{name!r}, taken for a keras-hub preset,")
     try:
         network = keras_hub.models.Backbone.from_preset(preset)
         converter = keras_hub.layers.ImageConverter.from_preset(preset)
@@ -91,7 +83,7 @@ def _find(arch: str, side: int) -> Source:
         return _preset(arch, arch)
     path = Path(arch).expanduser()
     if path.is_dir():
-        has_card = (path / card.FILE_NAME).exists() or versions(path)
+        has_card = (path / card.FILE_NAME).exists() or bool(versions(path))
         return _stored(zoo.find(path)) if has_card else _preset(str(path), path.resolve().name)
     if path.suffix.lower() == ".keras":
         if not path.exists():

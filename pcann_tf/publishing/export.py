@@ -1,8 +1,8 @@
 """`pcann export`: a stored model as TF Serving or LiteRT wants it."""
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -60,13 +60,17 @@ def _for_serving(source: StoredModel, out: Path | None) -> Export:
     return Export(path, card)
 
 
-def _for_litert(source: StoredModel, out: Path | None, int8: bool, data: str | None) -> Export:
+def _for_litert(
+    source: StoredModel, out: Path | None, int8: bool, data: Any, choices: dict[str, str | None]
+) -> Export:
     card = source.card
     file_name = safe_name(card.name) + ("-int8" if int8 else "") + litert.SUFFIX
     path = (out or SAVED_MODELS) / file_name if out is None or out.is_dir() else out
     if path.exists():
         raise InputError(f"{path} exists, and an export never replaces anything; choose another.")
-    dataset = None if data is None else loading.load_for(card, data)
+    dataset = None
+    if data is not None:
+        dataset = loading.in_classes_of(card, loading.load_as_trained(card, data, **choices))
     model, calibration = source.load(), None
     if int8 and dataset:
         rows = np.random.default_rng(0).permutation(len(dataset.train))[:CALIBRATION_IMAGES]
@@ -95,6 +99,8 @@ def export(
     *,
     int8: bool = False,
     data: PathLike | None = None,
+    domain: str | None = None,
+    label: str | None = None,
     zoo: zoos.Folder = None,
 ) -> Export:
     """Write a model for TF Serving or for LiteRT. Nothing is ever replaced.
@@ -106,6 +112,7 @@ def export(
             file or a folder to put it in, by default saved_models.
         int8: quantize a LiteRT file, calibrating on the training images of `data`.
         data: its test images score the LiteRT file and the original.
+        domain, label: as for training.
     """
     require_choice("format", format, FORMATS)
     if format == "serving" and (int8 or data is not None):
@@ -115,4 +122,4 @@ def export(
     source, place = zoos.find(model, zoo), None if out is None else Path(out).expanduser()
     if format == "serving":
         return _for_serving(source, place)
-    return _for_litert(source, place, int8, None if data is None else os.fspath(data))
+    return _for_litert(source, place, int8, data, {"domain": domain, "label": label})

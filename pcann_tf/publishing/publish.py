@@ -1,6 +1,5 @@
 """`pcann publish`: check a saved model and add it to a zoo."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,10 +36,10 @@ def _check_same_answers(original: Any, reloaded: Any) -> None:
         raise InputError("The model answers differently once reloaded, so it was not published.")
 
 
-def _check_accuracy(model: Any, card: Card, data: str) -> None:
-    test = loading.load_for(card, data).test
+def _check_accuracy(model: Any, card: Card, data: Any) -> None:
+    test = loading.in_classes_of(card, loading.load_as_trained(card, data)).test
     if test.digest != card.split["test"]["sha256"]:
-        raise InputError(f"The test images of {data} are not those that the card records.")
+        raise InputError("The test images of that data are not those that the card records.")
     measured, stated = Classifier(model).accuracy(test), card.metrics["accuracy"]
     if abs(measured - stated) > ACCURACY_TOLERANCE:
         raise InputError(f"The model scores {measured:.2%}, but its card says {stated:.2%}.")
@@ -92,7 +91,7 @@ def publish(
         reloaded = StoredModel.in_folder(scratch).load()
         _check_same_answers(original, reloaded)
         if data is not None:
-            _check_accuracy(reloaded, card, os.fspath(data))
+            _check_accuracy(reloaded, card, data)
         entry.mkdir(exist_ok=True)
         if not move_if_free(scratch, target):
             raise taken

@@ -1,5 +1,6 @@
 """One folder that opens both as a Keras model and as a SavedModel."""
 
+import errno
 import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ import tensorflow as tf
 from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 
+from pcann_tf.errors import first_line
 from pcann_tf.publishing.decoding import decode
 from pcann_tf.publishing.folding import for_inference
 
@@ -68,5 +70,8 @@ def save_model(model: keras.Model, classes: Sequence[str], folder: Path) -> None
     model.save(folder, zipped=False)
     signatures = {"serving_default": serve, "serve_encoded": serve_encoded}
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(module, str(folder), signatures, options)
-    _write_warm_up(folder, shape)
+    try:
+        tf.saved_model.save(module, str(folder), signatures, options)
+        _write_warm_up(folder, shape)
+    except tf.errors.ResourceExhaustedError as error:  # TensorFlow's name for a full disk
+        raise OSError(errno.ENOSPC, first_line(error)) from error

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -15,13 +16,17 @@ import filelock
 
 from pcann_tf.data import loading
 from pcann_tf.data.dataset import Dataset
+from pcann_tf.data.library_augmentation import parse_augment, require_libraries
+from pcann_tf.data.listing import NO_DOMAINS
 from pcann_tf.errors import InputError
 from pcann_tf.files import (
     SAVED_MODELS,
+    SCRATCH_PREFIX,
     PathLike,
     check_name,
     move_if_free,
     move_to_next_version,
+    require_writable,
     safe_name,
     scratch_folder,
     versions,
@@ -30,7 +35,7 @@ from pcann_tf.pretrained.sources import open_source
 from pcann_tf.publishing.card import Card
 from pcann_tf.runtime import start_tensorflow
 from pcann_tf.settings import Settings
-from pcann_tf.training.recipes import RECIPES, Recipe
+from pcann_tf.training.recipes import Recipe, recipe_for
 
 
 @dataclass(frozen=True)
@@ -56,10 +61,18 @@ def _unfinished(folder: Path) -> Iterator[None]:
         raise InputError(f"The same run is in progress in another process, in {folder}.") from None
     keep = False
     try:
+        for leftover in folder.glob(f"{SCRATCH_PREFIX}*"):  # of a run that was killed as it saved
+            shutil.rmtree(leftover)
         yield
     except BaseException as error:
-        if keep := bool(versions(folder)):
-            error.add_note("Run the same command again to go on from the last checkpoint.")
+        keep = bool(versions(folder))
+        if not isinstance(error, InputError):  # which says itself what to do
+            how = (
+                "go on from the last checkpoint"
+                if keep
+                else "start again; it had no checkpoint yet"
+            )
+            error.add_note(f"Run the same command again to {how}.")
         raise
     finally:
         lock.release()
@@ -75,9 +88,16 @@ def _place(finished: Path, home: Path, target: Path | None) -> Path:
     return target
 
 
+def _default_name(settings: Settings) -> str:
+    data = re.sub(r"^tfds:|\.(npz|csv|tsv|txt)$", "", settings.data, flags=re.IGNORECASE)
+    domain = settings.domain if settings.domain != NO_DOMAINS else None
+    return safe_name("-".join(filter(None, (data, domain, settings.method))))
+
+
 def train(
-    data: PathLike = Settings.data,
+    data: Any = Settings.data,
     *,
+    classes: Sequence[str] | None = None,
     name: str | None = None,
     out: PathLike | None = None,
     tensorboard: PathLike | None = None,
@@ -87,7 +107,9 @@ def train(
     """Train a classifier and save it. An interrupted call goes on when it is repeated.
 
     Args:
-        data: a folder of class folders, or "digits".
+        data: a path or a name, as for `--data`; or `(x, y)` arrays or a `tf.data.Dataset`, alone,
+            as a (train, test) pair, or in a mapping from "train", "validation" and "test".
+        classes: names for the class numbers of those.
         name: the model's name. The default is DATA-METHOD.
         out: a new or empty folder. The default is saved_models/NAME/NEXT_VERSION.
         tensorboard: a folder to write TensorBoard logs in.
@@ -97,7 +119,8 @@ def train(
     started = time.monotonic()
     if isinstance(options.get("arch"), os.PathLike):
         options["arch"] = os.fspath(options["arch"])
-    settings = Settings(data=os.fspath(data), **options)
+    description, in_memory = loading.describe(data)
+    settings = Settings(data=description, **options)
     if name is not None:
         check_name(name)
     target = None if out is None else Path(out).expanduser().resolve()
@@ -111,13 +134,18 @@ def train(
     if logs and target and logs.is_relative_to(target):
         raise InputError(f"{out} must stay empty until the model is done; put the logs beside it.")
 
+    for folder in filter(None, (target.parent if target else SAVED_MODELS, logs)):
+        require_writable(folder)
+    require_libraries(parse_augment(settings.augment))
+
     source = open_source(settings) if settings.is_pretrained else None
-    dataset = loading.load(settings, source.image_size(settings.image_size) if source else None)
-    recipe = RECIPES[settings.recipe](settings, dataset)
+    size = source.image_size(settings.image_size) if source else None
+    dataset = loading.load(settings, size, in_memory, classes)
+    recipe = recipe_for(settings, dataset)
     # Names without their paths, because a card is made to be shared.
     settings = replace(settings, data=dataset.name)
     recipe = replace(recipe, arch=source.name) if source else recipe
-    name = name or safe_name(f"{dataset.name}-{settings.method}")
+    name = name or _default_name(settings)
     home = target.parent if target else SAVED_MODELS / name
     identity = [name, target and target.name, source and source.digest()]
     work = home / f".unfinished-{_run_key(identity, settings, recipe, dataset)}"

@@ -11,6 +11,7 @@ import numpy as np
 from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.handedness import can_mirror
+from pcann_tf.data.library_augmentation import parse_augment
 from pcann_tf.settings import Settings
 
 
@@ -147,3 +148,12 @@ def fast(settings: Settings, dataset: Dataset) -> Recipe:
 
 
 RECIPES: dict[str, Callable[[Settings, Dataset], Recipe]] = {"fast": fast, "paper": paper}
+
+
+def recipe_for(settings: Settings, dataset: Dataset) -> Recipe:
+    recipe, layers = RECIPES[settings.recipe](settings, dataset), parse_augment(settings.augment)
+    phases = (
+        replace(phase, augmentation=replace(phase.augmentation, layers=tuple(layers)))
+        for phase in recipe.phases
+    )
+    return replace(recipe, phases=tuple(phases))

@@ -11,6 +11,7 @@ from pcann_tf import models, runtime
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.images import PREPROCESSING
 from pcann_tf.errors import InputError
+from pcann_tf.files import flush_to_disk
 from pcann_tf.graph.copying import copy_model
 from pcann_tf.graph.tracing import multiply_adds
 from pcann_tf.grouping.planning import groups_by_stage, plan
@@ -28,8 +29,9 @@ from pcann_tf.training.recipes import Recipe
 from pcann_tf.training.step import choose_engine, reserve_memory
 from pcann_tf.training.trainer import Trainer
 
-# Saving takes about a second, so short epochs do not each get a checkpoint.
+# Saving takes about a second, so short epochs do not each get a checkpoint. Long ones get several.
 SECONDS_BETWEEN_CHECKPOINTS = 20.0
+MOST_SECONDS_UNSAVED = 120.0
 
 
 class Run:
@@ -51,7 +53,7 @@ class Run:
             model = classifier_for(source, dataset)
         else:
             shape, classes = dataset.image_shape, len(dataset.classes)
-            model = models.build(recipe.arch, shape, classes, dataset.train.images)
+            model = models.build(recipe.arch, shape, classes, dataset.train.sample())
         if settings.method != "baseline":  # refuse now, not mid-run
             plan(model, groups_by_stage(model, settings.group_counts), settings.start)
         total_work = multiply_adds(model) * recipe.epochs * len(dataset.train)
@@ -82,7 +84,8 @@ class Run:
             if state.step:
                 display.say(f"Going on from epoch {int(self.trainer.epoch_at(state.step))}.")
             for record in self.trainer.run(state):
-                if record and time.monotonic() - last_saved >= SECONDS_BETWEEN_CHECKPOINTS:
+                interval = SECONDS_BETWEEN_CHECKPOINTS if record else MOST_SECONDS_UNSAVED
+                if time.monotonic() - last_saved >= interval:
                     last_saved = time.monotonic()
                     checkpoint.save(self.work, state, last_saved - self.started)
                 if record and log:
@@ -102,6 +105,7 @@ class Run:
         card.write(folder)
         page = training_report(card, self.state.history, dataset.train)
         (folder / "report.html").write_text(page, encoding="utf-8")
+        flush_to_disk(folder)
         return card
 
     def _card(self, model: keras.Model) -> Card:

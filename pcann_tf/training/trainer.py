@@ -17,6 +17,7 @@ from pcann_tf.grouping.features import EXAMPLES_PER_CLASS
 from pcann_tf.grouping.planning import find_classifier, groups_by_stage
 from pcann_tf.history import Epoch
 from pcann_tf.inference import Classifier
+from pcann_tf.randomness import reseed
 from pcann_tf.settings import Settings
 from pcann_tf.training.checkpoint import RunState
 from pcann_tf.training.optimizers import OPTIMIZERS
@@ -42,7 +43,7 @@ class Trainer:
     def run(self, state: RunState) -> Iterator[Epoch | None]:
         """Advance `state` to the end, yielding after each step.
 
-        A step that ends an epoch yields that epoch's record, and `state` can then be saved.
+        A step that ends an epoch yields that epoch's record. `state` can be saved at any yield.
         """
         for phase, steps in self.plan:
             if state.step == steps.start:
@@ -79,6 +80,7 @@ class Trainer:
         optimizer.build(state.model.trainable_variables)
         if state.step > steps.start:
             optimizer.set_weights(state.optimizer_values)
+        state.optimizer_values, variables = optimizer.variables, state.model.variables
         height, width, channels = self.dataset.image_shape
         size = (round(height * phase.scale), round(width * phase.scale))
         shape = (recipe.batch_size, *size, channels)
@@ -90,6 +92,7 @@ class Trainer:
 
         for step in range(state.step, steps.stop):
             optimizer.learning_rate.assign(recipe.rate_at(step, steps, total))
+            reseed(variables, np.random.default_rng((self.settings.seed, 4, step)))
             loss, accuracy = map(float, train_on(*batches.get(step, size)))
             if not math.isfinite(loss):
                 raise InputError(
@@ -105,5 +108,4 @@ class Trainer:
             held_out = classifier.accuracy(validation) if validation else None
             state.history.epochs.append(Epoch(self.epoch_at(state.step), loss, accuracy, held_out))
             state.scores.clear()
-            state.optimizer_values = [variable.numpy() for variable in optimizer.variables]
             yield state.history.epochs[-1]

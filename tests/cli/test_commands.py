@@ -63,6 +63,8 @@ def test_help_does_not_start_tensorflow(run_python, command):
         ("export --model=cifar100-pcann --format=onnx", "serving, litert"),
         ("export --model=cifar100-pcann --format=litert --int8", "needs --data"),
         ("export --model=cifar100-pcann --int8 --data=digits", "for --format=litert"),
+        ("train --augment=rotation,spin", "one of rand_augment"),
+        ("train --data=missing --out=/dev/null/model", "Cannot write in"),
         ("train --stages=1", "for the baseline"),
         ("train --name=../up", "A name has"),
         ("train --data=missing", "'missing' is neither"),

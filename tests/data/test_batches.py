@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 
 from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.batches import Batches
 from pcann_tf.data.dataset import Examples
+from pcann_tf.data.library_augmentation import KERAS_LAYERS
 
 IMAGES = np.random.default_rng(0).integers(256, size=(10, 6, 9, 3), dtype=np.uint8)
 
@@ -43,3 +45,17 @@ def test_shifts_are_all_the_crops_of_the_reflected_image():
 def test_a_batch_depends_only_on_its_step():
     how = Augmentation(shift=9, mirror="random", zoom=0.3, jitter=0.2)
     np.testing.assert_array_equal(stream(how, [7])[0], stream(how, range(8))[0][-4:])
+
+
+@pytest.mark.parametrize("name", KERAS_LAYERS)
+def test_keras_s_layers_change_images_and_depend_only_on_the_step(name):
+    how = Augmentation(layers=(name,))
+    images, labels = stream(how, [0, 1, 2, 3, 1])
+    assert np.abs(images - IMAGES[labels]).max() > 5
+    np.testing.assert_array_equal(images[4:8], images[16:])
+
+
+def test_colour_layers_take_grey_images():
+    examples = Examples(IMAGES[..., :1], np.arange(10))
+    images, labels = Batches(examples, 4, Augmentation(layers=("hue",)), seed=0).get(0, (6, 9))
+    np.testing.assert_allclose(images, examples.images[labels], atol=0.1)

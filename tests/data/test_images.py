@@ -34,12 +34,13 @@ def test_pixels_of_unknown_range_are_refused(dtype):
     assert "no fixed range" in images.try_read_images([Path("scan.tiff")], (2, 2))[1][0]
 
 
-def test_exif_orientation_is_applied():
+@pytest.mark.parametrize("name", ["turned.png", "turned.tiff"])
+def test_exif_orientation_is_applied(name):
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.fromarray(np.array([[10, 200]], np.uint8)).save("turned.png", exif=exif)
-    assert images.read_image(Path("turned.png"), 2, 1)[..., 0].tolist() == [[10], [200]]
-    assert images.default_size([Path("turned.png")]) == (2, 1)
+    Image.fromarray(np.array([[10, 200]], np.uint8)).save(name, exif=exif)
+    assert images.read_image(name, 2, 1)[..., 0].tolist() == [[10], [200]]
+    assert images.default_size([name]) == (2, 1)
 
 
 def test_large_photos_get_a_small_default_size():
@@ -60,4 +61,4 @@ def test_finding_skips_clutter_and_follows_links_once(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "in side" / "loop").symlink_to(tmp_path)
-    assert images.find_images(Path()) == [Path("b.JPG"), Path("in side/a.png")]
+    assert images.find_images(Path()) == ["./b.JPG", "./in side/a.png"]

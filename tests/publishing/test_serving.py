@@ -95,7 +95,7 @@ def test_the_graph_holds_no_xla_python_or_random_state():
     parts = [keras.layers.Conv2D(4, 1), keras.layers.Conv2D(4, 3, groups=2)]
     parts += [keras.layers.RandomFlip(), keras.layers.Flatten(), keras.layers.Dropout(0.5)]
     model = keras.Sequential([keras.Input((4, 4, 3)), *parts, keras.layers.Dense(2)])
-    saving.save_model(model, "ab", Path("model"))
+    saving.save_model(model, ["a", "b"], Path("model"))
     content = Path("model/saved_model.pb").read_bytes()
     graph = saved_model_pb2.SavedModel.FromString(content).meta_graphs[0].graph_def
     nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]

@@ -73,9 +73,9 @@ def test_outputs_gradients_and_statistics_match_keras(make):
         with tf.GradientTape() as tape:
             y = network(x, training=True)
             loss = tf.reduce_sum(y * direction) + sum(network.losses)
-        gradients = tape.gradient(loss, network.trainable_weights)
-        weights = zip(network.trainable_weights, gradients, strict=True)
-        statistics = [weight for weight in network.weights if "moving" in weight.name]
+        gradients = tape.gradient(loss, model.trainable_weights)
+        weights = zip(model.trainable_weights, gradients, strict=True)
+        statistics = [weight for weight in model.weights if "moving" in weight.name]
         return [y, loss, *(gradient for w, gradient in weights if w.ndim > 1), *statistics]
 
     lowered = lower(model, shape)

@@ -10,8 +10,7 @@ import tensorflow as tf
 
 import pcann_tf
 from pcann_tf.errors import InputError
-from pcann_tf.training import run, trainer
-from pcann_tf.training.progress import ProgressDisplay
+from pcann_tf.training import trainer
 
 SMALL = {"arch": "fast-4", "epochs": 10, "validation": 0.2, "quiet": True}
 
@@ -41,32 +40,6 @@ def test_tensorboard_logs_hold_each_epoch(trained):
     events = tf.compat.v1.train.summary_iterator(str(log))
     tags = [value.tag for event in events for value in event.summary.value]
     assert tags.count("loss") == tags.count("validation_accuracy") == 10
-
-
-def test_an_interrupted_run_goes_on_to_the_same_model(trained, colours, monkeypatch):
-    monkeypatch.setattr(run, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    stops, seen = [4, 8], []
-
-    def interrupt(self, step, record):
-        seen.append(step)
-        if record and stops and int(record.epoch) == stops[0]:
-            stops.pop(0)
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(ProgressDisplay, "update", interrupt)
-    for _ in range(2):  # once while grouping, and once after the split
-        with pytest.raises(KeyboardInterrupt) as caught:
-            pcann_tf.train(colours, **SMALL)
-        assert "same command" in caught.value.__notes__[0]
-        assert not list(Path("saved_models/colours-pcann").glob("[0-9]*"))
-    resumed = pcann_tf.train(colours, **SMALL)
-    assert seen == list(range(1, len(seen) + 1))
-    assert list(Path("saved_models/colours-pcann").iterdir()) == [
-        Path("saved_models/colours-pcann/1")
-    ]
-    weights = (keras.models.load_model(item.path).get_weights() for item in (resumed, trained))
-    for found, expected in zip(*weights, strict=True):
-        np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The hub extra, with a real download. `make test-hub` runs this."""
+"""The hub extra, with a real download. `make test-extras` runs this."""
 
 import importlib.util
 

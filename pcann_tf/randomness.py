@@ -1,0 +1,12 @@
+"""Keras layers' random state, set from the step, so that a checkpoint need not hold it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+
+def reseed(variables: Iterable[Any], rng: np.random.Generator) -> None:
+    for variable in variables:
+        if variable.name == "seed_generator_state":
+            variable.assign([rng.integers(2**31), 0])
