@@ -79,7 +79,7 @@ def describe_hardware() -> dict[str, Any]:
     if gpus:
         fast_bfloat16 = gpus[0].get("compute_capability", (0, 0)) >= (8, 0)
     else:
-        # AVX-512's bfloat16 gains about 1.5 times, less than float32 Winograd gains on AVX2.
+        # AVX-512's bfloat16 gains less than Winograd's algorithm does in float32.
         fast_bfloat16 = "amx_bf16" in flags
     return {
         "cpu": cpu.get("model name", platform.machine()),

@@ -153,13 +153,16 @@ def time_steps(dataset: Dataset) -> Results:
         step = make_step(model, optimizer, tuple(images.shape), recipe.label_smoothing, engine)
         return lambda: float(step(images, labels)[0])
 
-    default = choose_engine(Settings(), runtime.describe_hardware(), work=np.inf)
+    hardware = runtime.describe_hardware()
+    default = choose_engine(Settings(), hardware, work=np.inf)
     calls = {"plain": stepper(default), "grouped": stepper(default, grouped=True)}
     steps = itertools.count()
     calls["input_pipeline"] = lambda: float(batches.get(next(steps), (height, width))[1][0])
     seconds = median_seconds(calls, STEPS.value)
-    stock = stepper(Engine("float32", xla=False, winograd=False))
-    seconds |= median_seconds({"stock_float32": stock}, max(STEPS.value // 6, 2))
+    has_bfloat16 = any("bf16" in name for name in hardware["vector_instructions"])
+    for precision in ("float32", "bfloat16")[: 1 + has_bfloat16]:
+        stock = stepper(Engine(precision, xla=False, winograd=False))
+        seconds |= median_seconds({f"stock_{precision}": stock}, max(STEPS.value // 6, 2))
     return {
         "images_per_second": {name: recipe.batch_size / value for name, value in seconds.items()},
         "grouping_overhead": seconds["grouped"] / seconds["plain"] - 1,

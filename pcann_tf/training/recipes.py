@@ -96,7 +96,9 @@ def _fast_phases(side: int, mirror: str) -> tuple[Phase, ...]:
         Phase("plain", 0.2, zoomed, scale=0.5),
         Phase("plain", 0.3, zoomed, scale=0.75),
         Phase("grouped", 0.15, zoomed, scale=0.75),
-        Phase("tree", 0.35, whole),
+        Phase("tree", 0.175, zoomed),
+        # Zooming resists overfitting, but it blurs, so the run must end on images as they are.
+        Phase("tree", 0.175, whole),
     )
 
 
