@@ -14,6 +14,8 @@ $(VENV)/.installed: setup.py constraints.txt
 demo: install
 	$(BIN)/pcann train --data=digits --method=baseline --epochs=6
 	$(BIN)/pcann train --data=digits --method=pcann --epochs=6
+	$(BIN)/pcann evaluate --model=saved_models/digits-baseline,saved_models/digits-pcann \
+		--samples=100 --draws=3
 
 test: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile

@@ -22,11 +22,13 @@ setup(
         "ai-edge-litert>=2.4",
         "charset-normalizer>=3.3",
         "filelock>=3.14",
+        "huggingface-hub>=1",
         "jinja2>=3.1",
         "joblib>=1.5",
         "keras>=3.15",
         "matplotlib>=3.8",
         "numpy>=2.2",
+        "opencv-python-headless>=4.10",  # which tf-explain needs, and does not declare
         "pillow>=11.3",
         "platformdirs>=4",
         "rich>=13.7",
@@ -34,6 +36,7 @@ setup(
         "scipy>=1.13",
         "tensorflow>=2.22",
         "tensorflow-serving-api>=2.21",
+        "tf-explain>=0.3.1",
     ],
     extras_require={
         "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
@@ -42,7 +45,7 @@ setup(
         "tfds": ["importlib-resources", "tensorflow-datasets>=4.9.10"],
         # Neither keras-cv 0.9 nor keras-hub 0.32 imports on Keras 3.16.
         "cv": ["keras<3.16", "keras-cv>=0.9"],
-        "hub": ["huggingface-hub", "keras<3.16", "keras-hub>=0.32", "safetensors"],
+        "hub": ["keras<3.16", "keras-hub>=0.32", "safetensors"],
     },
     entry_points={"console_scripts": ["pcann = pcann_tf.cli.main:main"]},
 )

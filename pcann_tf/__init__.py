@@ -18,6 +18,8 @@ _FUNCTIONS = {
     "load_data": "data.loading",
     "train": "training.command",
     "predict": "prediction",
+    "evaluate": "evaluation.command",
+    "explain": "evaluation.command",
     "publish": "publishing.publish",
     "export": "publishing.export",
 }

@@ -7,6 +7,10 @@ class InputError(ValueError):
     """Something that the user can mend; the message says what."""
 
 
+class NotApplicableError(InputError):
+    """A test that the given models and data do not allow."""
+
+
 def first_line(error: BaseException) -> str:
     """As much of a library's message as fits in ours."""
     return str(error).strip().partition("\n")[0][:200]

@@ -1,12 +1,13 @@
 """Writing files and folders so that a reader sees all of one or none of it."""
 
 import errno
+import itertools
 import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from pcann_tf.errors import InputError
 
 PathLike = str | os.PathLike[str]
 SAVED_MODELS = Path("saved_models")
+REPORTS = Path("reports")
 SCRATCH_PREFIX = ".incomplete-"
 MAX_NAME_LENGTH = 80
 RESERVED = '/\\:*?"<>|,'
@@ -66,6 +68,11 @@ def require_writable(folder: Path) -> None:
         raise InputError(f"Cannot write in {folder}: {existing} is a file, or is read-only.")
 
 
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty, and nothing is ever replaced; choose another.")
+
+
 def versions(folder: Path) -> list[int]:
     """The numbered subfolders, lowest first."""
     names = [item.name for item in folder.iterdir() if item.is_dir()] if folder.is_dir() else []
@@ -74,6 +81,15 @@ def versions(folder: Path) -> list[int]:
 
 def next_version(folder: Path) -> int:
     return max(versions(folder), default=0) + 1
+
+
+def claim_next_version(home: Path) -> Path:
+    """Make the next numbered folder, even if other processes are doing the same."""
+    for number in itertools.count(next_version(home)):
+        with suppress(FileExistsError):
+            (home / str(number)).mkdir(parents=True)
+            break
+    return home / str(number)
 
 
 def move_if_free(source: Path, target: Path) -> bool:

@@ -1,8 +1,6 @@
 """`pcann predict`: image files in, labels out."""
 
 import csv
-import os
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +14,7 @@ from pcann_tf.errors import InputError
 from pcann_tf.files import PathLike, require_writable, scratch_folder
 from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.stored import StoredModel
-
-# What a spreadsheet would run as a formula. A signed number is harmless.
-FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]|[\t\r]")
+from pcann_tf.spreadsheets import as_text
 
 
 @dataclass(frozen=True)
@@ -26,20 +22,6 @@ class Prediction:
     path: str
     label: str
     probability: float
-
-
-def _files(inputs: Iterable[PathLike]) -> list[str]:
-    files = []
-    for path in (Path(item).expanduser() for item in inputs):
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        found = images.find_images(path) if path.is_dir() else [str(path)]
-        if not found:
-            raise InputError(f"{path} has no images in it.")
-        files += [file.removeprefix(f".{os.sep}") for file in found]
-    if not files:
-        raise InputError("Name at least one image or folder to predict on.")
-    return files
 
 
 def _predictions(card: Card, names: Iterable[str], logits: np.ndarray) -> list[Prediction]:
@@ -50,7 +32,7 @@ def _predictions(card: Card, names: Iterable[str], logits: np.ndarray) -> list[P
     ]
 
 
-def _classify_files(stored: StoredModel, files: list[str], skip: bool) -> list[Prediction]:
+def _classify_files(stored: StoredModel[Card], files: list[str], skip: bool) -> list[Prediction]:
     classifier, (*size, channels) = stored.classifier(), stored.card.input_shape
     predictions, unreadable, start = list[Prediction](), dict[int, str](), 0
     for pixels, failures in images.read_in_chunks(files, size):
@@ -68,9 +50,7 @@ def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:
     writer = csv.writer(file)
     writer.writerow(("path", "label", "probability"))
     for item in predictions:
-        path = f"./{item.path}" if FORMULA.match(item.path) else item.path
-        label = f"'{item.label}" if FORMULA.match(item.label) else item.label
-        writer.writerow((path, label, f"{item.probability:.6f}"))
+        writer.writerow((as_text(item.path, "./"), as_text(item.label), f"{item.probability:.6f}"))
 
 
 def _target(out: PathLike, data: Any) -> Path:
@@ -106,7 +86,7 @@ def predict(
     target = None if out is None else _target(out, data)
     stored = zoos.find(model, zoo)
     if data is None:
-        files = _files([inputs] if isinstance(inputs, str | os.PathLike) else inputs or [])
+        files = images.named_files(inputs or [])
         predictions = _classify_files(stored, files, skip_unreadable)
     elif inputs is None:
         choices = {"domain": domain, "label": label, "skip_unreadable": skip_unreadable or None}

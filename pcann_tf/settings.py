@@ -1,64 +1,68 @@
 """What a user can choose about a training run. The flags of `pcann train` are made from this."""
 
 import math
-from dataclasses import dataclass, field
-from numbers import Integral, Real
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
+from pcann_tf.data.cues import CUES
 from pcann_tf.data.library_augmentation import NAMES, parse_augment
 from pcann_tf.data.subsets import parse_imbalance
-from pcann_tf.errors import InputError, require_choice
+from pcann_tf.errors import InputError
 from pcann_tf.models.names import BUILT_IN, is_built_in, parse_architecture
+from pcann_tf.options import check_options, option
 from pcann_tf.pretrained.preprocessing import CHOICES, parse_preprocessing
 
 METHODS = ("pcann", "baseline", "random")
 SWITCH = ("auto", "yes", "no")
 MAX_IMAGE_SIZE = 1024
-
-
-def _setting(default: Any, text: str, **limits: Any) -> Any:
-    return field(default=default, metadata={"help": text, **limits})
+MAX_SEED = 2**31 - 1
+CELEBA_SKEWED, CELEBA_SKEWED_SIDE = "celeba", 96
+SHORTCUTS = (*CUES, CELEBA_SKEWED)
 
 
 @dataclass(frozen=True)
 class Settings:
     """`None` and "auto" leave a choice to the recipe, the data or the hardware."""
 
-    data: str = _setting("digits", "A folder, a .csv, .npz or IDX file, digits, or tfds:NAME.")
-    domain: str | None = _setting(None, "The domains to use, of data that has several; or all.")
-    label: str | None = _setting(None, "The column, CelebA attribute or TFDS feature to learn.")
-    method: str = _setting("pcann", "Learned groups, none, or random ones.", choices=METHODS)
-    recipe: str = _setting("fast", "How to train.", choices=("fast", "paper"))
-    arch: str | None = _setting(
+    data: str = option("digits", "A folder, a .csv, .npz or IDX file, digits, or tfds:NAME.")
+    domain: str | None = option(None, "The domains to use, of data that has several; or all.")
+    label: str | None = option(None, "The column, CelebA attribute or TFDS feature to learn.")
+    method: str = option("pcann", "Learned groups, none, or random ones.", choices=METHODS)
+    recipe: str = option("fast", "How to train.", choices=("fast", "paper"))
+    arch: str | None = option(
         None,
         f"{BUILT_IN}; or, to fine-tune, a keras.applications name, a keras-hub preset, a zoo name "
         "or a .keras file. Default: the recipe's.",
     )
-    preprocessing: str | None = _setting(None, f"For a .keras file with no card: {CHOICES}.")
-    groups: str | int = _setting(
+    preprocessing: str | None = option(None, f"For a .keras file with no card: {CHOICES}.")
+    groups: str | int = option(
         "2", "The classifier's groups, after those of any stages before it: 2, or 2,4,4."
     )
-    start: str | None = _setting(None, "The first layer to split. Default: where groups begins.")
-    epochs: int | None = _setting(
+    start: str | None = option(None, "The first layer to split. Default: where groups begins.")
+    epochs: int | None = option(
         None, "Epochs of all stages together. Default: the recipe's.", whole=(1, math.inf)
     )
-    stages: int = _setting(2, "2, or 1 for the paper's one-stage baseline.", whole=(1, 2))
-    seed: int = _setting(0, "Seeds weights, batches, subsets and hold-outs.", whole=(0, 2**31 - 1))
-    fraction: float = _setting(1.0, "The share of each class's training images to use.")
-    imbalance: str | None = _setting(None, "power:GAMMA thins the classes to a 20:1 power law.")
-    validation: float = _setting(0.0, "The share of the training images to set aside for tuning.")
-    image_size: int | None = _setting(
+    stages: int = option(2, "2, or 1 for the paper's one-stage baseline.", whole=(1, 2))
+    seed: int = option(0, "Seeds weights, batches, subsets and hold-outs.", whole=(0, MAX_SEED))
+    fraction: float = option(1.0, "The share of each class's training images to use.")
+    imbalance: str | None = option(None, "power:GAMMA thins the classes to a 20:1 power law.")
+    shortcut: str | None = option(
+        None, "A cue that gives the class away in training.", choices=SHORTCUTS
+    )
+    validation: float = option(0.0, "The share of the training images to set aside for tuning.")
+    image_size: int | None = option(
         None,
         "Resize to this square. Default: the images' size, up to 64, or a pretrained network's.",
         whole=(1, MAX_IMAGE_SIZE),
     )
-    skip_unreadable: bool = _setting(False, "Leave out files that cannot be read.")
-    mirror: str = _setting("auto", "Whether to train on mirror images too.", choices=SWITCH)
-    augment: str | None = _setting(None, f"More augmentation, any of: {', '.join(NAMES)}.")
-    precision: str = _setting(
+    skip_unreadable: bool = option(False, "Leave out files that cannot be read.")
+    mirror: str = option("auto", "Whether to train on mirror images too.", choices=SWITCH)
+    augment: str | None = option(None, f"More augmentation, any of: {', '.join(NAMES)}.")
+    precision: str = option(
         "auto", "The arithmetic of training.", choices=("auto", "float32", "bfloat16")
     )
-    xla: str = _setting("auto", "Whether to compile the training step.", choices=SWITCH)
+    xla: str = option("auto", "Whether to compile the training step.", choices=SWITCH)
 
     @property
     def is_pretrained(self) -> bool:
@@ -77,22 +81,15 @@ class Settings:
         return counts
 
     def __post_init__(self) -> None:
-        for name, spec in self.__dataclass_fields__.items():
-            value = getattr(self, name)
-            if "choices" in spec.metadata:
-                require_choice(name, value, spec.metadata["choices"])
-            if "whole" in spec.metadata and (value is not None or spec.default is not None):
-                low, high = spec.metadata["whole"]
-                if not isinstance(value, Integral) or not low <= value <= high:
-                    span = f"from {low} " + ("up" if high == math.inf else f"to {high}")
-                    raise InputError(f"{name} must be a whole number {span}; got {value!r}.")
-                object.__setattr__(self, name, int(value))  # NumPy's integers are not JSON
+        check_options(self)
         if not isinstance(self.fraction, Real) or not 0 < self.fraction <= 1:
             raise InputError(f"fraction must be above 0 and at most 1; got {self.fraction!r}.")
         if not isinstance(self.validation, Real) or not 0 <= self.validation < 1:
             raise InputError(f"validation must be from 0 to below 1; got {self.validation!r}.")
         if not self.data:
             raise InputError("data is empty; give a folder of class folders, or digits.")
+        if self.shortcut == CELEBA_SKEWED and self.image_size is None:
+            object.__setattr__(self, "image_size", CELEBA_SKEWED_SIDE)
         parse_augment(self.augment)
         if self.imbalance is not None:
             parse_imbalance(self.imbalance)

@@ -11,8 +11,8 @@ from typing import Any
 
 from pcann_tf.errors import InputError
 from pcann_tf.files import PathLike, versions
-from pcann_tf.publishing.card import FILE_NAME, Card
-from pcann_tf.publishing.stored import MODEL_FILE, StoredModel
+from pcann_tf.publishing.card import FILE_NAME, AnyCard, Card
+from pcann_tf.publishing.stored import MODEL_FILE, Kind, StoredModel, stored_at
 
 Folder = PathLike | None
 
@@ -45,7 +45,7 @@ def names(zoo: Folder = None) -> list[str]:
     return sorted(_entries(zoo))
 
 
-def _entry(name: str, zoo: Folder) -> StoredModel:
+def _entry(name: str, zoo: Folder, kind: type[Kind]) -> StoredModel[Kind]:
     entries = _entries(zoo)
     base, _, version = name.partition("/")
     if base not in entries:
@@ -56,30 +56,33 @@ def _entry(name: str, zoo: Folder) -> StoredModel:
     if version and version not in known:
         raise InputError(f"{base} has no version {version!r}; it has {', '.join(known)}.")
     folder = entries[base] / (version or known[-1])
-    return StoredModel(folder / MODEL_FILE, Card.read(folder))
+    return StoredModel(folder / MODEL_FILE, kind.read(folder))
 
 
 def path(name: str, zoo: Folder = None) -> Path:
     """The entry's `model.keras` file."""
-    return _entry(name, zoo).path
+    return _entry(name, zoo, AnyCard).path
 
 
-def card(name: str, zoo: Folder = None) -> Card:
-    return _entry(name, zoo).card
+def card(name: str, zoo: Folder = None) -> Any:
+    """A `Card` for a classifier, or a `DecoderCard`."""
+    return _entry(name, zoo, AnyCard).card
 
 
 def load(name: str, zoo: Folder = None) -> Any:
     """The entry's Keras model, after a check of its checksum."""
-    return _entry(name, zoo).load()
+    return _entry(name, zoo, AnyCard).load()
 
 
-def find(model: PathLike, zoo: Folder = None) -> StoredModel:
+def find_kind(kind: type[Kind], model: PathLike, zoo: Folder = None) -> StoredModel[Kind]:
     """The model at a path (its file, its folder, or a folder of versions), or else with a name."""
     location = Path(model).expanduser()
     if not location.exists():
-        return _entry(os.fspath(model), zoo)
-    if location.is_file():
-        return StoredModel.in_file(location)
+        return _entry(os.fspath(model), zoo, kind)
     if not (location / FILE_NAME).exists() and versions(location):
         location /= str(versions(location)[-1])
-    return StoredModel.in_folder(location)
+    return stored_at(location, kind)
+
+
+def find(model: PathLike, zoo: Folder = None) -> StoredModel[Card]:
+    return find_kind(Card, model, zoo)

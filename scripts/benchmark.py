@@ -28,7 +28,17 @@ from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
 from pcann_tf.training.recipes import fast
 
-PARTS = ("loading", "streaming", "steps", "split", "export", "predict", "fraction", "full")
+PARTS = (
+    "loading",
+    "streaming",
+    "steps",
+    "split",
+    "export",
+    "predict",
+    "evaluate",
+    "fraction",
+    "full",
+)
 DATA = flags.DEFINE_string("data", None, "CIFAR-100, as {train,test}/CLASS/*.png.", required=True)
 CHOSEN = flags.DEFINE_list("parts", ",".join(PARTS), "What to measure.")
 OUT = flags.DEFINE_string("out", None, "A folder in which to keep the models and results.json.")
@@ -239,6 +249,13 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
     if "predict" in CHOSEN.value:
         arguments = (f"--model={MODEL.value}", f"--out={folder}/test.csv", f"{DATA.value}/test")
         results["predict_command"] = time_command("predict", *arguments)
+    if "evaluate" in CHOSEN.value:
+        arguments = (
+            f"--model=cifar100-baseline,{MODEL.value}",
+            f"--data={DATA.value}",
+            f"--out={folder}/report",
+        )
+        results["evaluate_command"] = time_command("evaluate", *arguments)
     if "streaming" in CHOSEN.value:
         results["streaming"] = time_streaming(folder)
     for part, options in {"fraction": ["--fraction=0.1"], "full": []}.items():

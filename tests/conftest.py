@@ -9,6 +9,7 @@ from hypothesis import settings
 from PIL import Image
 
 import pcann_tf
+from pcann_tf.errors import InputError
 from pcann_tf.runtime import start_tensorflow
 
 start_tensorflow()
@@ -75,3 +76,16 @@ def run_python():
         return subprocess.run(command, capture_output=True, text=True, timeout=240, check=False)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def stylizer(_own_cache):
+    from pcann_tf.style import adain, encoder
+
+    try:
+        encoder.fetch()
+    except InputError as error:
+        if not type(error.__cause__).__module__.startswith(("httpx", "huggingface_hub")):
+            raise
+        pytest.skip(str(error).splitlines()[0])
+    return adain.Stylizer()

@@ -2,6 +2,7 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
+from pcann_tf.evaluation.request import Request
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
 
@@ -20,6 +21,14 @@ def test_the_grouping_examples_run():
     assert names["shared"].probabilities.shape == (2, 128)
 
 
+def test_the_evaluation_example_runs():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page("evaluation.md"), re.DOTALL)[1], names)
+    assert (names["report"].path / "report.html").exists()
+    assert names["table"].rows[0].scores[0].count == 100
+
+
 def test_every_flag_and_card_key_is_documented():
     assert [f.name for f in fields(Settings) if f"`--{f.name}" not in page("training.md")] == []
+    assert [f.name for f in fields(Request) if f"`--{f.name}" not in page("evaluation.md")] == []
     assert [f.name for f in fields(Card) if f"`{f.name}`" not in page("formats.md")] == []

@@ -12,6 +12,8 @@ from pcann_tf.errors import InputError
 COMMANDS = {
     "train": "Train a classifier, and save it for Keras and TF Serving.",
     "predict": "Label image files or folders of them.",
+    "evaluate": "Compare models on accuracy and robustness, in one report.",
+    "explain": "Show where models, and their branches, look.",
     "publish": "Check a saved model and add it to a zoo.",
     "export": "Write a model for TF Serving or LiteRT.",
     "zoo": "List the models of a zoo, or describe those named.",
@@ -21,7 +23,7 @@ INTERRUPTED = 130
 
 
 def _overview() -> str:
-    rows = "\n".join(f"  {name:<9}{text}" for name, text in COMMANDS.items())
+    rows = "\n".join(f"  {name:<10}{text}" for name, text in COMMANDS.items())
     hint = "`pcann COMMAND --help` lists a command's flags."
     return f"usage: pcann COMMAND [--flag=value ...]\n\n{rows}\n\n{hint}"
 

@@ -1,30 +1,19 @@
 """`pcann train`."""
 
 import textwrap
-from dataclasses import fields
-from typing import Any, get_args
+from typing import Any
 
 from absl import flags
 
+from pcann_tf.cli import shared_flags
 from pcann_tf.settings import Settings
 from pcann_tf.training.command import TrainedModel, train
 
 OPERANDS = ""
-DEFINERS: dict[Any, Any] = {
-    str: flags.DEFINE_string,
-    int: flags.DEFINE_integer,
-    float: flags.DEFINE_float,
-    bool: flags.DEFINE_boolean,
-}
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    for field in fields(Settings):
-        kind, *_ = get_args(field.type) or [field.type]
-        text = field.metadata["help"]
-        if "choices" in field.metadata:
-            text += f" One of {', '.join(field.metadata['choices'])}."
-        DEFINERS[kind](field.name, field.default, text, flag_values=values)
+    shared_flags.from_options(Settings, values)
     flags.DEFINE_string("name", None, "The model's name. Default: DATA-METHOD.", values)
     flags.DEFINE_string("out", None, "A new folder. Default: saved_models/NAME/VERSION.", values)
     flags.DEFINE_string("tensorboard", None, "A folder to write TensorBoard logs in.", values)

@@ -7,6 +7,7 @@ from absl import flags
 from pcann_tf import zoo
 from pcann_tf.cli import shared_flags
 from pcann_tf.publishing import readme
+from pcann_tf.publishing.card import Card
 
 OPERANDS = "[NAME...]"
 
@@ -21,14 +22,11 @@ def _table(folder: str | None) -> str:
     ]
     for name in zoo.names(folder):
         card = zoo.card(name, folder)
-        cells = (
-            card.version,
-            f"{card.metrics['accuracy']:.2%}",
-            len(card.classes),
-            len(card.groups),
-        )
-        shape = "x".join(map(str, card.input_shape))
-        rows.append((name, *map(str, cells), shape, f"{card.params:,}"))
+        cells = ["-"] * 4
+        if isinstance(card, Card):
+            accuracy, shape = f"{card.metrics['accuracy']:.2%}", map(str, card.input_shape)
+            cells = [accuracy, str(len(card.classes)), str(len(card.groups)), "x".join(shape)]
+        rows.append((name, str(card.version), *cells, f"{card.params:,}"))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

@@ -36,10 +36,10 @@ class Decoded:
     is_grey: bool
 
 
-def folder() -> Path | None:
+def folder(name: str = "decoded-images") -> Path | None:
     """None if it cannot be written in; temporary files then serve."""
     root = os.environ.get("PCANN_CACHE") or platformdirs.user_cache_dir("pcann_tf")
-    path = Path(root).expanduser() / "decoded-images"
+    path = Path(root).expanduser() / name
     with suppress(OSError):
         path.mkdir(0o700, parents=True, exist_ok=True)  # users' images may be private
     return path if os.access(path, os.W_OK) else None

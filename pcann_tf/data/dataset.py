@@ -1,7 +1,7 @@
 """The one data set type that every reader returns."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -49,12 +49,16 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`parts` and `origins` are keyed by "train", "validation" and "test"."""
+    """`parts` and `origins` are keyed by "train", "validation" and "test".
+
+    `unmarked_train` holds the training images as they were before a cue was planted in them.
+    """
 
     name: str
     classes: tuple[str, ...]
     parts: dict[str, Examples]
     origins: dict[str, str]
+    unmarked_train: Examples | None = None
 
     @property
     def train(self) -> Examples:
@@ -67,6 +71,13 @@ class Dataset:
     @property
     def validation(self) -> Examples | None:
         return self.parts.get("validation")
+
+    def with_channels(self, channels: int) -> "Dataset":
+        parts = {
+            part: replace(examples, images=replace(examples.images, channels=channels))
+            for part, examples in self.parts.items()
+        }
+        return replace(self, parts=parts)
 
     def identity(self, part: str) -> dict[str, str]:
         """What a card records about one part."""

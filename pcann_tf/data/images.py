@@ -3,8 +3,9 @@
 import logging
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -70,6 +71,22 @@ def find_images(folder: PathLike, ancestors: tuple[str, ...] = ()) -> list[str]:
         elif has_image_suffix(entry.name) or "." not in entry.name:
             found.append(entry.path)
     return found
+
+
+def named_files(inputs: PathLike | Iterable[PathLike]) -> list[str]:
+    """The files that a user means by one or more files and folders."""
+    files = []
+    for item in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+        path = Path(item).expanduser()
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        found = find_images(path) if path.is_dir() else [str(path)]
+        if not found:
+            raise InputError(f"{path} has no images in it.")
+        files += [file.removeprefix(f".{os.sep}") for file in found]
+    if not files:
+        raise InputError("Name at least one image or folder.")
+    return files
 
 
 @contextmanager
@@ -151,6 +168,14 @@ def report_unreadable(failures: Sequence[str], skip: bool) -> None:
     if not skip:
         raise InputError(f"{message}\nRemove them, or pass --skip_unreadable.")
     log.warning(message)
+
+
+def read_all(paths: Sequence[PathLike], size: Sequence[int]) -> np.ndarray:
+    """A few files, which must all be readable."""
+    pixels, failures = try_read_images(paths, size)
+    if failures:
+        raise InputError(f"Cannot read {'; '.join(failures.values())}")
+    return pixels
 
 
 def typical_size(sizes: Sequence[Sequence[int]]) -> Size:

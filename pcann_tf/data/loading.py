@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pcann_tf.data import subsets
+from pcann_tf.data import cues, subsets
 from pcann_tf.data.assembly import assemble
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.images import Size, is_visible
@@ -18,7 +18,7 @@ from pcann_tf.data.layouts import archives, arrays, benchmarks, folders, tables,
 from pcann_tf.data.listing import Listing
 from pcann_tf.errors import InputError
 from pcann_tf.publishing.card import Card
-from pcann_tf.settings import Settings
+from pcann_tf.settings import CELEBA_SKEWED, Settings
 
 TEST_SHARE = 0.2
 IN_MEMORY = "arrays"
@@ -79,17 +79,41 @@ def _reader(data: Any) -> tuple[str, Callable[..., Listing]]:
     )
 
 
-def _read(
-    data: Any, classes: Sequence[str] | None, settings: Settings, size: Size | None
+def domains_of(data: str) -> list[str]:
+    """What `--domain` can choose from, in a folder."""
+    path, (_, reader) = Path(data).expanduser(), _reader(data)
+    if getattr(reader, "func", None) is folders.read_folders:
+        return folders.domain_folders(path)
+    return benchmarks.listed_domains(path) if path.is_dir() else []
+
+
+def read(
+    settings: Settings,
+    size: Size | None = None,
+    in_memory: Any = None,
+    classes: Sequence[str] | None = None,
+    *,
+    only_to_score: bool = False,
 ) -> Dataset:
-    name, read = _reader(data)
+    """The parts that the data comes in. `only_to_score` reads one, the last, as "train"."""
+    name, reader = _reader(settings.data if in_memory is None else in_memory)
     options = {"domain": settings.domain, "label": settings.label, "classes": classes}
+    options["shortcut"] = settings.shortcut if settings.shortcut == CELEBA_SKEWED else None
     options = {key: value for key, value in options.items() if value is not None}
-    if unused := set(options) - set(inspect.signature(read).parameters):
-        raise InputError(f"{min(unused)} has no meaning for the layout of {name}; leave it out.")
+    if unused := sorted(set(options) - set(inspect.signature(reader).parameters)):
+        what = f"shortcut={CELEBA_SKEWED}" if unused[0] == "shortcut" else unused[0]
+        raise InputError(f"{what} has no meaning for the layout of {name}; leave it out.")
+    listing, purpose = reader(**options), str(options)
+    if only_to_score and (part := scored_part(listing.parts)) != "train":
+        only: Any = {"train": listing.parts[part]}
+        listing, purpose = replace(listing, parts=only), f"{purpose} {part}"
     root, side = str(Path(settings.data).expanduser()), settings.image_size
     size = size or ((side, side) if side else None)
-    return assemble(read(**options), name, root, str(options), size, settings.skip_unreadable)
+    return assemble(listing, name, root, purpose, size, settings.skip_unreadable)
+
+
+def scored_part(parts: Collection[str]) -> str:
+    return next((part for part in ("test", "validation") if part in parts), "train")
 
 
 def describe(data: Any) -> tuple[str, Any]:
@@ -97,14 +121,8 @@ def describe(data: Any) -> tuple[str, Any]:
     return (os.fspath(data), None) if isinstance(data, str | os.PathLike) else (IN_MEMORY, data)
 
 
-def load(
-    settings: Settings,
-    size: Size | None = None,
-    in_memory: Any = None,
-    classes: Sequence[str] | None = None,
-) -> Dataset:
-    """Read the data, set the test and validation examples aside, then thin the rest."""
-    dataset = _read(settings.data if in_memory is None else in_memory, classes, settings, size)
+def divide(dataset: Dataset, settings: Settings) -> Dataset:
+    """Set the test and validation examples aside, then thin the rest."""
     parts, origins = dict(dataset.parts), dict(dataset.origins)
 
     def set_aside(part: str, share: float) -> None:
@@ -123,6 +141,17 @@ def load(
     return replace(dataset, parts=parts, origins=origins)
 
 
+def load(
+    settings: Settings,
+    size: Size | None = None,
+    in_memory: Any = None,
+    classes: Sequence[str] | None = None,
+) -> Dataset:
+    dataset = divide(read(settings, size, in_memory, classes), settings)
+    cue = settings.shortcut or ""
+    return cues.plant_in_training(cue, dataset) if cue in cues.CUES else dataset
+
+
 def load_data(
     data: Any = Settings.data, *, classes: Sequence[str] | None = None, **options: Any
 ) -> Dataset:
@@ -131,23 +160,24 @@ def load_data(
     return load(Settings(data=name, **options), None, in_memory, classes)
 
 
-def load_as_trained(card: Card, data: Any, **choices: Any) -> Dataset:
-    """The data at a model's size and colour, with hold-outs drawn as in its run.
+def settings_for(card: Card | None, data: Any, **choices: Any) -> Settings:
+    """How to read `data` for a model.
 
     `choices` are settings, such as `domain`. The card's hold only for data of its name.
     """
     text, in_memory = describe(data)
-    settings = Settings(**card.settings)
+    settings = Settings(**card.settings) if card else Settings()
     if _reader(text if in_memory is None else in_memory)[0] != settings.data:
         settings = Settings(seed=settings.seed)
     given = {key: value for key, value in choices.items() if value is not None}
+    return replace(settings, data=text, **given)
+
+
+def load_as_trained(card: Card, data: Any, **choices: Any) -> Dataset:
+    """The data at a model's size and colour, with hold-outs drawn as in its run."""
     height, width, channels = card.input_shape
-    dataset = load(replace(settings, data=text, **given), (height, width), in_memory)
-    parts = {
-        part: replace(examples, images=replace(examples.images, channels=channels))
-        for part, examples in dataset.parts.items()
-    }
-    return replace(dataset, parts=parts)
+    settings = settings_for(card, data, **choices)
+    return load(settings, (height, width), describe(data)[1]).with_channels(channels)
 
 
 def in_classes_of(card: Card, dataset: Dataset) -> Dataset:

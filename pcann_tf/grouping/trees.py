@@ -1,13 +1,14 @@
 """Reading a finished tree, which is made of stock layers and may come from a file."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import keras
 import numpy as np
 
 from pcann_tf.errors import InputError
 from pcann_tf.graph.building import extract
-from pcann_tf.graph.tracing import Step, Trace, Value, trace
+from pcann_tf.graph.tracing import Step, Trace, Value, trace, values_in
 from pcann_tf.grouping.assignments import hardened
 from pcann_tf.grouping.planning import find_classifier
 from pcann_tf.grouping.splitting import JOIN_SUFFIX
@@ -23,7 +24,7 @@ class Leaf:
 
 
 def leaves(graph: Trace, classifier: keras.Layer) -> list[Leaf]:
-    """The leaves of the tree that `classifier` is a leaf of; none if the model is not a tree."""
+    """The leaves of the tree that `classifier` is a leaf of. A model that is no tree has one."""
     last = next(step for step in reversed(graph.steps) if step.layer is classifier)
     joins = [
         step
@@ -31,7 +32,7 @@ def leaves(graph: Trace, classifier: keras.Layer) -> list[Leaf]:
         if isinstance(step.layer, keras.layers.Concatenate) and JOIN_SUFFIX in step.name
     ]
     if not joins:
-        return []
+        return [Leaf(last, list(range(values_in(graph.output)[0].shape[-1])))]
     join, after = joins[0], graph.consumers[joins[0].output][0]
     sizes = [value.shape[join.layer.axis] for value in join.inputs]
     is_reordered = type(after.layer).__name__ == "Take"
@@ -44,7 +45,7 @@ def leaves(graph: Trace, classifier: keras.Layer) -> list[Leaf]:
 
 def _read(tree: keras.Model) -> tuple[Trace, list[Leaf]]:
     classifier, graph = find_classifier(tree), trace(tree)
-    if found := leaves(graph, classifier):
+    if len(found := leaves(graph, classifier)) > 1:
         return graph, found
     raise InputError(f"Model {tree.name!r} is not a tree from pcann_tf.split.")
 
@@ -56,6 +57,24 @@ def class_groups(model: keras.Model) -> list[list[int]]:
         return [leaf.classes for leaf in _read(model)[1]]
     classes = hardened(layer.output_assignment)
     return [np.flatnonzero(classes == number).tolist() for number in range(layer.num_groups)]
+
+
+def hierarchy(graph: Trace, found: list[Leaf]) -> list[Any]:
+    """The leaves' numbers, in lists that are nested as their branches fork."""
+    paths = [set(graph.needed_for(leaf.step.inputs)) for leaf in found]
+    sharers = {frozenset(n for n, path in enumerate(paths) if step in path) for step in graph.steps}
+
+    def nest(numbers: frozenset[int]) -> list[Any]:
+        children, left = [], set(numbers)
+        while left:
+            first = min(left)
+            inner = [group for group in sharers if first in group and group < numbers]
+            child = max(inner, key=len, default=frozenset([first]))
+            children.append(nest(child) if len(child) > 1 else first)
+            left -= child
+        return children
+
+    return nest(frozenset(range(len(found))))
 
 
 def _forks(graph: Trace, found: list[Leaf]) -> Value | list[Value]:

@@ -1,5 +1,6 @@
 """A trained network as a flat classifier of stock layers, from raw pixels to the data's logits."""
 
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -11,8 +12,8 @@ from pcann_tf.data import subsets
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.errors import InputError, first_line
 from pcann_tf.graph.building import Builder, call_with_weights, taken
-from pcann_tf.graph.copying import is_stock, weights_by_name
-from pcann_tf.graph.tracing import Trace, Value, trace, values_in
+from pcann_tf.graph.copying import copy_weights, is_stock, live_config, weights_by_name
+from pcann_tf.graph.tracing import Step, Trace, Value, trace, values_in
 from pcann_tf.grouping import trees
 from pcann_tf.grouping.planning import find_classifier
 from pcann_tf.inference import Classifier
@@ -24,6 +25,8 @@ PROBE_EXAMPLES = 2000
 PROBE_LOGIT_SCALE = 6.0
 # Keras's default of 0.99 would leave a short run with stale statistics.
 MAX_MOMENTUM = 0.9
+SQUASHING = ("softmax", "log_softmax", "sigmoid")
+SQUASHING_OPERATIONS = ("Softmax", "LogSoftmax", "Sigmoid")
 
 Weights = dict[str, np.ndarray]
 
@@ -48,8 +51,7 @@ def _old_head(source: Source, graph: Trace) -> tuple[list[Value], Weights | None
     if len(output.shape) == 4:
         return [output], None  # a backbone, which has no classifier
     classifier = find_classifier(source.network)
-    last = next(step for step in reversed(graph.steps) if step.layer is classifier)
-    leaves = trees.leaves(graph, classifier) or [trees.Leaf(last, list(range(output.shape[-1])))]
+    leaves = trees.leaves(graph, classifier)
     features: list[Value] = []
     rows = []
     for leaf in leaves:
@@ -77,6 +79,34 @@ def _preprocess(source: Source, images: Any, builder: Builder) -> Any:
         return images
     layer = layers.Conv2D(len(how.offset), 1, trainable=False, name=builder.name("preprocess"))
     return call_with_weights(layer, images, {"kernel": how.matrix[None, None], "bias": how.offset})
+
+
+def _without_squashing(step: Step) -> Step:
+    """The step, less any softmax or sigmoid in it."""
+    layer = step.layer
+    if type(layer).__name__ in SQUASHING_OPERATIONS:
+        return Step(layers.Identity(name=layer.name), (step.inputs[0],), {}, step.output)
+    if getattr(getattr(layer, "activation", None), "__name__", "") not in SQUASHING:
+        return step
+    linear = type(layer).from_config(live_config(layer) | {"activation": "linear"})
+    linear.build(step.inputs[0].shape)
+    copy_weights(layer, linear)
+    return replace(step, layer=linear)
+
+
+def pixels_to_logits(source: Source, size: tuple[int, ...]) -> keras.Model:
+    """A flat copy that computes what the network does, from raw pixels up to its logits."""
+    graph, builder = _trace(source, size), Builder()
+    classifier = find_classifier(source.network)
+    last = max(number for number, step in enumerate(graph.steps) if step.layer is classifier)
+    (pixels,), (output,) = values_in(graph.input), values_in(graph.output)
+    images = keras.Input(pixels.shape[1:], name=builder.name("images"))
+    builder.tensors[pixels] = _preprocess(source, images, builder)
+    builder.run([*graph.steps[:last], *map(_without_squashing, graph.steps[last:])])
+    logits = builder.get(output)
+    if logits.shape[1:] == (1,):  # the second class's odds, as for a sigmoid
+        logits = keras.ops.concatenate([keras.ops.zeros_like(logits), logits], axis=1)
+    return keras.Model(images, logits)
 
 
 def _probe(extractor: keras.Model, dataset: Dataset) -> Weights:

@@ -14,7 +14,7 @@ from pcann_tf.files import versions
 from pcann_tf.models.names import BUILT_IN
 from pcann_tf.pretrained.preprocessing import CHOICES, NAMED, Preprocessing, parse_preprocessing
 from pcann_tf.publishing import card
-from pcann_tf.publishing.stored import StoredModel, load_keras
+from pcann_tf.publishing.stored import MODEL_FILE, StoredModel, load_keras
 from pcann_tf.runtime import import_extra, start_tensorflow
 from pcann_tf.settings import Settings
 
@@ -42,7 +42,13 @@ class Source:
         return state.hexdigest()
 
 
-def _stored(stored: StoredModel) -> Source:
+def has_no_card(path: Path) -> bool:
+    """Whether `path` is a user's own .keras file."""
+    has_card = path.name == MODEL_FILE and (path.parent / card.FILE_NAME).exists()
+    return path.suffix.lower() == ".keras" and not has_card
+
+
+def _stored(stored: StoredModel[card.Card]) -> Source:
     return Source(stored.card.name, stored.load(), NAMED["raw"], stored.card.classes)
 
 
@@ -88,8 +94,9 @@ def _find(arch: str, side: int) -> Source:
     if path.suffix.lower() == ".keras":
         if not path.exists():
             raise InputError(f"{arch} does not exist.")
-        has_card = path.name == "model.keras" and (path.parent / card.FILE_NAME).exists()
-        return _stored(zoo.find(path)) if has_card else Source(path.name, load_keras(path), None)
+        if has_no_card(path):
+            return Source(path.name, load_keras(path), None)
+        return _stored(zoo.find(path))
     if arch.partition("/")[0] in zoo.names():
         return _stored(zoo.find(arch))
     names = {name.lower(): name for name in _applications()}
@@ -106,19 +113,24 @@ def _find(arch: str, side: int) -> Source:
 
 def open_source(settings: Settings) -> Source:
     source = _find(settings.arch or "", settings.image_size or DEFAULT_SIDE)
+    return with_preprocessing(source, settings.preprocessing)
+
+
+def with_preprocessing(source: Source, stated: str | None) -> Source:
+    """The source, once it is known to take images, and how."""
     inputs, outputs = (getattr(source.network, end, None) or [] for end in ("inputs", "outputs"))
     if len(inputs) != 1 or len(outputs) != 1 or inputs[0].shape[3:] not in ((1,), (3,)):
         raise InputError(
             f"{source.name} must be a Functional or Sequential model with one output, and one "
             "input of shape (height, width, 1 or 3)."
         )
-    if source.preprocessing and settings.preprocessing:
+    if source.preprocessing and stated:
         raise InputError(f"{source.name} brings its own preprocessing; leave out --preprocessing.")
     if source.preprocessing:
         return source
-    if not settings.preprocessing:
+    if not stated:
         raise InputError(
             f"{source.name} does not say what pixels it expects. State it with --preprocessing: "
             f"{CHOICES}."
         )
-    return replace(source, preprocessing=parse_preprocessing(settings.preprocessing))
+    return replace(source, preprocessing=parse_preprocessing(stated))

@@ -11,7 +11,7 @@ from pcann_tf.data import loading
 from pcann_tf.errors import InputError, require_choice
 from pcann_tf.files import SAVED_MODELS, PathLike, move_to_next_version, safe_name, scratch_folder
 from pcann_tf.inference import Classifier
-from pcann_tf.publishing import litert
+from pcann_tf.publishing import fingerprints, litert
 from pcann_tf.publishing.card import FILE_NAME, Card
 from pcann_tf.publishing.stored import StoredModel
 
@@ -41,7 +41,7 @@ def _server_config(name: str, base: Path) -> str:
     return text_format.MessageToString(config, as_utf8=True)
 
 
-def _for_serving(source: StoredModel, out: Path | None) -> Export:
+def _for_serving(source: StoredModel[Card], out: Path | None) -> Export:
     base = out or SAVED_MODELS / safe_name(source.card.name)
     if base.is_file() or any((base / name).exists() for name in (FILE_NAME, "saved_model.pb")):
         raise InputError(f"{base} must be a folder of numbered versions, or a new folder.")
@@ -51,6 +51,7 @@ def _for_serving(source: StoredModel, out: Path | None) -> Export:
     with scratch_folder(base) as scratch:
         save_model(model, card.classes, scratch)
         card.write(scratch)
+        fingerprints.copy(source.folder, scratch)
         path = move_to_next_version(scratch, base)
     if not (base / CONFIG_FILE).exists():  # it may hold the user's own settings by now
         with scratch_folder(base) as scratch:
@@ -61,7 +62,11 @@ def _for_serving(source: StoredModel, out: Path | None) -> Export:
 
 
 def _for_litert(
-    source: StoredModel, out: Path | None, int8: bool, data: Any, choices: dict[str, str | None]
+    source: StoredModel[Card],
+    out: Path | None,
+    int8: bool,
+    data: Any,
+    choices: dict[str, str | None],
 ) -> Export:
     card = source.card
     file_name = safe_name(card.name) + ("-int8" if int8 else "") + litert.SUFFIX

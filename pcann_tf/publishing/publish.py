@@ -11,12 +11,13 @@ from pcann_tf.data import loading
 from pcann_tf.errors import InputError
 from pcann_tf.files import PathLike, check_name, move_if_free, next_version, scratch_folder
 from pcann_tf.inference import Classifier
-from pcann_tf.publishing import readme
-from pcann_tf.publishing.card import Card
-from pcann_tf.publishing.stored import MODEL_FILE, StoredModel, checksum
+from pcann_tf.publishing import fingerprints, readme
+from pcann_tf.publishing.card import AnyCard, Card
+from pcann_tf.publishing.stored import MODEL_FILE, checksum, stored_at
 
 # Another processor's rounding can flip the few images that lie on a boundary.
 ACCURACY_TOLERANCE = 0.002
+PROBE_SIDE = 8
 
 
 def _check_portable(model: Any) -> None:
@@ -28,7 +29,8 @@ def _check_portable(model: Any) -> None:
 
 
 def _check_same_answers(original: Any, reloaded: Any) -> None:
-    probe = np.random.default_rng(0).uniform(0, 255, (4, *original.input_shape[1:]))
+    shape = (side or PROBE_SIDE for side in original.input_shape[1:])
+    probe = np.random.default_rng(0).uniform(0, 255, (4, *shape))
     expected, found = np.asarray(original(probe)), np.asarray(reloaded(probe))
     if not np.isfinite(expected).all():
         raise InputError("The model's outputs are not finite, so it was not published.")
@@ -36,7 +38,9 @@ def _check_same_answers(original: Any, reloaded: Any) -> None:
         raise InputError("The model answers differently once reloaded, so it was not published.")
 
 
-def _check_accuracy(model: Any, card: Card, data: Any) -> None:
+def _check_accuracy(model: Any, card: AnyCard, data: Any) -> None:
+    if not isinstance(card, Card):
+        raise InputError(f"data is for checking a classifier, and {card.name} is a {card.kind}.")
     test = loading.in_classes_of(card, loading.load_as_trained(card, data)).test
     if test.digest != card.split["test"]["sha256"]:
         raise InputError("The test images of that data are not those that the card records.")
@@ -64,7 +68,7 @@ def publish(
         data: the data it was trained on, to measure the card's accuracy again.
         notes: a paragraph for the card, such as the data's credit and terms.
     """
-    source = zoos.find(model)
+    source = zoos.find_kind(AnyCard, model)
     name = check_name(source.card.name if name is None else name)
     entry = zoos.folder_to_publish_in(zoo) / name
     version = next_version(entry) if version is None else version
@@ -87,8 +91,9 @@ def publish(
             notes=notes or source.card.notes,
         )
         card.write(scratch)
+        fingerprints.copy(source.folder, scratch)
         (scratch / "README.md").write_text(readme.render(card), encoding="utf-8")
-        reloaded = StoredModel.in_folder(scratch).load()
+        reloaded = stored_at(scratch, AnyCard).load()
         _check_same_answers(original, reloaded)
         if data is not None:
             _check_accuracy(reloaded, card, data)

@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
-from pcann_tf.publishing.card import Card
+from pcann_tf.publishing.card import AnyCard, Card, DecoderCard
 from pcann_tf.settings import Settings
 
 
@@ -19,8 +21,15 @@ def training_command(card: Card) -> str:
     return shlex.join(["pcann", "train", *(f"--{key}={value}" for key, value in changed.items())])
 
 
-def facts(card: Card) -> dict[str, str]:
+def _making(card: AnyCard) -> dict[str, str]:
     hardware = card.hardware["gpu"] or f"{card.hardware['cores']} cores of {card.hardware['cpu']}"
+    return {
+        "Training time": f"{card.train_seconds:,.0f} seconds on {hardware}",
+        "Libraries": ", ".join(f"{name} {version}" for name, version in card.libraries.items()),
+    }
+
+
+def facts(card: Card) -> dict[str, str]:
     return {
         "Test accuracy": f"{card.metrics['accuracy']:.2%}, with no test-time augmentation",
         "Method": f"{card.settings['method']}, {card.settings['recipe']} recipe",
@@ -34,30 +43,63 @@ def facts(card: Card) -> dict[str, str]:
             f"Images, {part}": f"{count:,}, from {card.split[part]['origin']}"
             for part, count in card.image_counts.items()
         },
-        "Training time": f"{card.train_seconds:,.0f} seconds on {hardware}",
-        "Libraries": ", ".join(f"{name} {version}" for name, version in card.libraries.items()),
+        **_making(card),
     }
 
 
-def render(card: Card) -> str:
-    rows = facts(card) | {"SHA-256 of model.keras": card.sha256}
+# What the model is; its facts; further sections; and the command that trains it.
+Description = tuple[str, dict[str, str], list[str], str]
+
+
+def _decoder(card: DecoderCard) -> Description:
+    summary = (
+        f"It turns the {_text(card.encoder['layer'])} features of {_text(card.encoder['name'])} "
+        "back into an image, for the texture test (AdaIN; Huang and Belongie 2017)."
+    )
+    rows = {
+        "Input": f"feature maps of any size, with {card.input_shape[-1]} channels",
+        "Output": "RGB pixels on the 0-255 scale, not clipped",
+        "Reconstruction of test images": f"{card.metrics['psnr']:.1f} dB PSNR",
+        "Weights": f"{card.params:,}",
+    }
+    flags = (f"--{key}={value}" for key, value in card.settings.items())
+    command = shlex.join(["python", "scripts/train_decoder.py", *flags, "--out=decoder"])
+    return summary, rows | _making(card), [], command
+
+
+def _classifier(card: Card) -> Description:
+    summary = (
+        f"An image classifier trained on {_text(card.settings['data'])}. It gives every image one "
+        "of its classes, and its accuracy holds only for images like its test set."
+    )
     groups = (
         f"{number}. {len(names)} classes: {_text(', '.join(names))}"
         for number, names in enumerate(card.groups, start=1)
     )
+    more = ["## Groups" if len(card.groups) > 1 else "## Classes", "\n".join(groups)]
+    return summary, facts(card), more, training_command(card)
+
+
+DESCRIBERS: dict[str, Callable[[Any], Description]] = {
+    Card.kind: _classifier,
+    DecoderCard.kind: _decoder,
+}
+
+
+def render(card: AnyCard) -> str:
+    summary, rows, more, command = DESCRIBERS[card.kind](card)
+    rows["SHA-256 of model.keras"] = str(card.sha256)
     sections = [
         f"# {_text(card.name)}, version {card.version}",
-        f"An image classifier trained on {_text(card.settings['data'])}. It gives every image one "
-        "of its classes, and its accuracy holds only for images like its test set.",
+        summary,
         _text(card.notes or ""),
         "| Fact | Value |\n|---|---|\n"
         + "\n".join(f"| {k} | {_text(v)} |" for k, v in rows.items()),
         "## Use",
         "It needs Keras 3 and nothing of pcann_tf.",
         '```python\nimport keras\n\nmodel = keras.models.load_model("model.keras")\n```',
-        "## Groups" if len(card.groups) > 1 else "## Classes",
-        "\n".join(groups),
+        *more,
         "## Train it again",
-        "    " + " ".join(training_command(card).splitlines()),
+        "    " + " ".join(command.splitlines()),
     ]
     return "\n\n".join(filter(None, sections)) + "\n"

@@ -3,15 +3,16 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from pcann_tf.errors import InputError, first_line
 from pcann_tf.inference import BatchedClassifier, Classifier
 from pcann_tf.publishing import litert
-from pcann_tf.publishing.card import Card
+from pcann_tf.publishing.card import AnyCard
 from pcann_tf.runtime import start_tensorflow
 
 MODEL_FILE = "model.keras"
+Kind = TypeVar("Kind", bound=AnyCard, covariant=True)
 
 
 def checksum(path: Path) -> str:
@@ -32,20 +33,15 @@ def load_keras(path: Path) -> Any:
 
 
 @dataclass(frozen=True)
-class StoredModel:
+class StoredModel(Generic[Kind]):
     """`path` is what `keras.models.load_model` opens, or a LiteRT file."""
 
     path: Path
-    card: Card
+    card: Kind
 
-    @classmethod
-    def in_folder(cls, folder: Path) -> "StoredModel":
-        card = Card.read(folder)
-        return cls(folder / MODEL_FILE if (folder / MODEL_FILE).exists() else folder, card)
-
-    @classmethod
-    def in_file(cls, path: Path) -> "StoredModel":
-        return cls(path, litert.read(path)[1] if litert.is_litert(path) else Card.read(path.parent))
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
 
     def classifier(self) -> BatchedClassifier:
         if litert.is_litert(self.path):
@@ -64,10 +60,19 @@ class StoredModel:
             raise InputError(f"{self.path} is damaged: its checksum differs from its card's.")
         model = load_keras(self.path)
         found = (list(model.input_shape[1:]), model.output_shape[-1], model.count_params())
-        stated = (self.card.input_shape, len(self.card.classes), self.card.params)
+        stated = (self.card.input_shape, self.card.outputs, self.card.params)
         if found != stated:
             raise InputError(
-                f"{self.path} does not match its card: its input shape, class count and weight "
+                f"{self.path} does not match its card: its input shape, output count and weight "
                 f"count are {found}, and the card says {stated}."
             )
         return model
+
+
+def stored_at(path: Path, kind: type[Kind]) -> StoredModel[Kind]:
+    if path.is_dir():
+        file = path / MODEL_FILE
+        return StoredModel(file if file.exists() else path, kind.read(path))
+    if litert.is_litert(path):
+        return StoredModel(path, kind.parse(litert.read(path)[1].to_json(), path))
+    return StoredModel(path, kind.read(path.parent))

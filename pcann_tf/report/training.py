@@ -1,10 +1,5 @@
 """`report.html` of a training run."""
 
-import base64
-import io
-from collections.abc import Callable
-
-import jinja2
 import numpy as np
 from PIL import Image
 
@@ -12,22 +7,16 @@ from pcann_tf.data.dataset import Examples
 from pcann_tf.history import History
 from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.readme import facts, training_command
-from pcann_tf.report import figures
+from pcann_tf.report import figures, pages
 
 THUMBNAILS = 60
 THUMBNAIL_SIDE = 64
 
 
-def _png_address(save: Callable[..., None]) -> str:
-    buffer = io.BytesIO()
-    save(buffer, format="png")
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
-
-
 def _thumbnail(pixels: np.ndarray) -> str:
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-    return _png_address(image.save)
+    return pages.address(image.save)
 
 
 def training_report(card: Card, history: History, examples: Examples) -> str:
@@ -38,12 +27,12 @@ def training_report(card: Card, history: History, examples: Examples) -> str:
         ]
         for c, name in enumerate(card.classes)
     }
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    return pages.get_template("training.html").render(
+    return pages.render(
+        "training.html",
         card=card,
         facts=facts(card),
         command=training_command(card),
         thumbnails=thumbnails,
-        curves=_png_address(figures.learning_curves(history).savefig),
-        kernels=_png_address(figures.kernels(history).savefig) if history.kernels else None,
+        curves=pages.address(figures.learning_curves(history).savefig),
+        kernels=pages.address(figures.kernels(history).savefig) if history.kernels else None,
     )

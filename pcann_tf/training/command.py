@@ -26,6 +26,7 @@ from pcann_tf.files import (
     check_name,
     move_if_free,
     move_to_next_version,
+    require_empty,
     require_writable,
     safe_name,
     scratch_folder,
@@ -91,7 +92,7 @@ def _place(finished: Path, home: Path, target: Path | None) -> Path:
 def _default_name(settings: Settings) -> str:
     data = re.sub(r"^tfds:|\.(npz|csv|tsv|txt)$", "", settings.data, flags=re.IGNORECASE)
     domain = settings.domain if settings.domain != NO_DOMAINS else None
-    return safe_name("-".join(filter(None, (data, domain, settings.method))))
+    return safe_name("-".join(filter(None, (data, domain, settings.shortcut, settings.method))))
 
 
 def train(
@@ -124,10 +125,8 @@ def train(
     if name is not None:
         check_name(name)
     target = None if out is None else Path(out).expanduser().resolve()
-    if target and target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InputError(
-            f"{out} is not empty, and a model never replaces anything; choose another."
-        )
+    if target:
+        require_empty(target)
     if target and (target == Path.cwd() or target.is_mount()):
         raise InputError(f"A finished model cannot be renamed to {out}; name a folder inside it.")
     logs = None if tensorboard is None else Path(tensorboard).expanduser().resolve()

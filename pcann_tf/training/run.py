@@ -18,6 +18,7 @@ from pcann_tf.grouping.planning import groups_by_stage, plan
 from pcann_tf.inference import Classifier
 from pcann_tf.pretrained.adapting import classifier_for
 from pcann_tf.pretrained.sources import Source
+from pcann_tf.publishing import fingerprints
 from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.saving import save_model
 from pcann_tf.report.training import training_report
@@ -103,6 +104,7 @@ class Run:
         save_model(model, dataset.classes, folder)
         card = self._card(model)
         card.write(folder)
+        fingerprints.write(folder, dataset.unmarked_train or dataset.train)
         page = training_report(card, self.state.history, dataset.train)
         (folder / "report.html").write_text(page, encoding="utf-8")
         flush_to_disk(folder)

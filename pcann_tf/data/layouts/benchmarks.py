@@ -13,6 +13,7 @@ from pcann_tf.errors import InputError
 
 TINY_IMAGENET_LABELS = Path("val", "val_annotations.txt")
 CELEBA_PARTS = {"0": "train", "1": "validation", "2": "test"}
+SKEWED_PER_CLASS = 500
 
 
 def _rows(path: Path, pattern: str) -> Iterator[tuple[str, ...]]:
@@ -73,8 +74,7 @@ def _cells(path: Path) -> list[list[str]]:
     return [cells for cells in lines if len(cells) > 1]  # which drops the count line
 
 
-def read_celeba(root: Path, label: str = "Male") -> Listing:
-    """`label` is the attribute that tells the two classes apart."""
+def _read_celeba(root: Path, label: str) -> tuple[dict[str, Files], list[str]]:
     patterns = ("img_align_celeba/img_align_celeba", "img_align_celeba", "*/img_align_celeba")
     folder = next((path for pattern in patterns for path in root.glob(pattern)), None)
     attributes = _celeba_file(root, "list_attr_celeba")
@@ -96,7 +96,33 @@ def read_celeba(root: Path, label: str = "Male") -> Listing:
             raise InputError(f"{partition} does not put {cells[0]} in partition 0, 1 or 2.")
         files = parts.setdefault(CELEBA_PARTS[number], Files(f"CelebA's partition {number}"))
         files.add([os.path.join(folder, cells[0])], classes[cells[column]])
-    return Listing(parts, list(classes.values()))
+    return parts, list(classes.values())
+
+
+def celeba_blond(root: Path) -> set[str]:
+    """The paths of the images with blond hair."""
+    parts, (_, blond) = _read_celeba(root, "Blond_Hair")
+    pairs = (pair for part in parts.values() for pair in zip(part.paths, part.labels, strict=True))
+    return {path for path, label in pairs if label == blond}
+
+
+def read_celeba(root: Path, label: str = "Male", shortcut: str | None = None) -> Listing:
+    """`label` is the attribute that tells the two classes apart.
+
+    With a `shortcut` it is CelebA-Skewed (Jain et al. 2021), in whose training images only the
+    women are blond.
+    """
+    parts, classes = _read_celeba(root, label)
+    if not shortcut:
+        return Listing(parts, classes)
+    if label != "Male" or not {"train", "test"} <= set(parts):
+        raise InputError("CelebA-Skewed needs the label Male, and CelebA's list_eval_partition.")
+    blond, skewed = celeba_blond(root), Files("CelebA's first blond women and other men")
+    for name, is_blond in zip(classes, (True, False), strict=True):
+        pairs = zip(parts["train"].paths, parts["train"].labels, strict=True)
+        paths = [path for path, found in pairs if (found, path in blond) == (name, is_blond)]
+        skewed.add(paths[:SKEWED_PER_CLASS], name)
+    return Listing({"train": skewed, "test": parts["test"]}, classes)
 
 
 def omniglot_characters(root: Path) -> list[Path]:

@@ -74,6 +74,15 @@ def _repeated_subfolders(folders: list[Path]) -> list[Path]:
     return inner if repeated > max(len(counts) / 2, 1) else []
 
 
+def domain_folders(root: Path) -> list[str]:
+    """The names of the domains that `root` holds; none if it holds classes."""
+    parts = _part_folders(root)
+    folders = subfolders(parts.get("train", root))
+    inner = _repeated_subfolders(folders)
+    are_parts = all(_part_of(item) and not _holds_folders(item) for item in inner)
+    return [] if are_parts else [folder.name for folder in folders]
+
+
 # The folder of a part, if there is one; a class's own folder; and the folder with its images.
 Found = tuple[Path | None, Path, Path]
 

@@ -1,0 +1,1 @@
+"""The robustness tests. Each is a module whose `measure(bench)` returns `Findings`."""

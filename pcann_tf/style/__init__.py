@@ -1,0 +1,1 @@
+"""AdaIN style transfer (Huang and Belongie 2017), for the texture test."""

@@ -1,0 +1,62 @@
+"""Giving an image the feature statistics of another."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from pcann_tf import zoo
+from pcann_tf.data.images import Size, from_array
+from pcann_tf.errors import InputError
+from pcann_tf.publishing.card import DecoderCard
+from pcann_tf.style import encoder
+
+DECODER = "adain-decoder"
+# Smaller images are enlarged first, or the texture would be as coarse as their shapes.
+MIN_SIDE = 64
+
+Moments = tuple[Any, Any]
+
+
+def moments(features: Any) -> Moments:
+    """Each channel's mean and deviation over the image."""
+    mean, variance = tf.nn.moments(features, axes=(1, 2), keepdims=True)
+    return mean, tf.sqrt(variance + 1e-5)
+
+
+def adain(content: Any, style: Moments, alpha: Any) -> Any:
+    (mean, deviation), (style_mean, style_deviation) = moments(content), style
+    restyled = style_deviation * (content - mean) / deviation + style_mean
+    return alpha * restyled + (1 - alpha) * content
+
+
+def working_size(size: Sequence[int]) -> Size:
+    scale = max(MIN_SIDE / min(size), 1)
+    height, width = (encoder.STRIDE * round(side * scale / encoder.STRIDE) for side in size)
+    return height, width
+
+
+class Stylizer:
+    def __init__(self, encoder_source: str = encoder.NAME, decoder: str = DECODER) -> None:
+        stored, weights = zoo.find_kind(DecoderCard, decoder), encoder.fetch(encoder_source)
+        if encoder.digest(weights) != stored.card.encoder["sha256"]:
+            raise InputError(
+                f"{encoder_source} does not hold the weights of {stored.card.encoder['name']}, "
+                "which the decoder was trained for."
+            )
+        encode, decode = encoder.build(weights), stored.load()
+        options = {"autograph": False, "reduce_retracing": True}
+        self._encode = tf.function(lambda x: encode(tf.cast(x, tf.float32))[-1], **options)
+        self._decode = tf.function(lambda x: tf.saturate_cast(decode(x) + 0.5, tf.uint8), **options)
+
+    def style_of(self, image: np.ndarray) -> Moments:
+        return moments(self._encode(image[None]))
+
+    def restyle(
+        self, images: np.ndarray, variants: Sequence[tuple[Moments, float]]
+    ) -> Iterator[np.ndarray]:
+        """RGB bytes at the working size, for each style and strength. They are encoded once."""
+        content = self._encode(from_array(images, working_size(images.shape[1:3])))
+        for style, alpha in variants:
+            yield self._decode(adain(content, style, alpha)).numpy()
