@@ -50,9 +50,20 @@ def _stem(x: Any, images: np.ndarray | None) -> Any:
     return layers.Activation("silu", name="whiten_silu")(x)
 
 
-def _conv(x: Any, filters: int, name: str, pool: bool = False) -> Any:
+def _convolution(filters: int, size: int, name: str) -> layers.Conv2D:
     start = keras.initializers.VarianceScaling(1 / 3)
-    conv = layers.Conv2D(filters, 3, 1, "same", use_bias=False, kernel_initializer=start, name=name)
+    return layers.Conv2D(
+        filters, size, 1, "same", use_bias=False, kernel_initializer=start, name=name
+    )
+
+
+def _activate(x: Any, name: str) -> Any:
+    x = layers.BatchNormalization(momentum=0.7, epsilon=1e-5, scale=False, name=f"{name}_norm")(x)
+    return layers.Activation("silu", name=f"{name}_silu")(x)
+
+
+def _conv(x: Any, filters: int, name: str, pool: bool = False) -> Any:
+    conv = _convolution(filters, 3, name)
     passed, x = min(x.shape[-1], filters), conv(x)
     # As many filters as there are inputs start by passing one input through.
     (kernel,) = conv.get_weights()
@@ -61,8 +72,7 @@ def _conv(x: Any, filters: int, name: str, pool: bool = False) -> Any:
     conv.set_weights([kernel])
     if pool:
         x = layers.MaxPooling2D(2, padding="same", name=f"{name}_pool")(x)
-    x = layers.BatchNormalization(momentum=0.7, epsilon=1e-5, scale=False, name=f"{name}_norm")(x)
-    return layers.Activation("silu", name=f"{name}_silu")(x)
+    return _activate(x, name)
 
 
 def build(
@@ -80,6 +90,8 @@ def build(
         for index in range(1, depth + 1):
             y = _conv(y, multiple * width, f"stage{stage}_conv{index}")
         x = layers.Add(name=f"stage{stage}_add")([x, y])
+    # A split leaves each class only its group's features. Each of these draws on every channel.
+    x = _activate(_convolution(2 * x.shape[-1], 1, "widen")(x), "widen")
     x = layers.GlobalAveragePooling2D(name="features")(x)
     x = layers.BatchNormalization(momentum=0.7, center=False, scale=False, name="features_norm")(x)
     small = keras.initializers.RandomNormal(stddev=0.005)

@@ -130,7 +130,7 @@ def fast(settings: Settings, dataset: Dataset) -> Recipe:
     if settings.is_pretrained:
         return _fine_tuning(settings, dataset)
     count, side = len(dataset.train), min(dataset.image_shape[:2])
-    epochs = settings.epochs or round(34 * max(5000 / count, 1) ** 0.15)
+    epochs = settings.epochs or round(22 * max(50_000 / count, 1) ** 0.17)
     batch_size = min(2 ** round(math.log2(2 * math.sqrt(count))), 256, count)
     width = 16 if side < 16 else 32 if count < 2000 else 64
     # A kernel's turns add up like a random walk. A longer walk resists overfitting.
