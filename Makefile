@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test test-extras lint
+.PHONY: install install-extras demo test test-extras lint
 
 install: $(VENV)/.installed
 
@@ -18,14 +18,20 @@ demo: install
 		--samples=100 --draws=3
 
 test: install
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(if $(SLOW),,-m 'not slow')
 
-# Two extras need an older Keras, so they get an environment of their own. This downloads ResNet-18.
-test-extras:
+# Two extras need an older Keras, so they get an environment of their own.
+install-extras: $(VENV)-extras/.installed
+
+$(VENV)-extras/.installed: setup.py constraints.txt
 	$(PYTHON) -m venv $(VENV)-extras
 	grep -v '^keras==' constraints.txt > $(VENV)-extras/constraints.txt
 	$(VENV)-extras/bin/python -m pip install --quiet --no-compile \
 		--constraint $(VENV)-extras/constraints.txt --editable '.[cv,hub,tfds]' hypothesis pytest
+	touch $@
+
+# This downloads ResNet-18.
+test-extras: install-extras
 	$(VENV)-extras/bin/python -c 'import keras_cv, keras_hub, tensorflow_datasets' 2> /dev/null
 	$(VENV)-extras/bin/python -m pytest tests/extras
 

@@ -15,15 +15,19 @@ _FUNCTIONS = {
     "class_groups": "grouping.trees",
     "branches": "grouping.trees",
     "trunk": "grouping.trees",
+    "with_learning_rule": "training.predictive_coding",
+    "with_cosine_classifier": "models.cosine",
     "load_data": "data.loading",
     "train": "training.command",
     "predict": "prediction",
     "evaluate": "evaluation.command",
     "explain": "evaluation.command",
+    "incremental": "protocols.command",
+    "fewshot": "protocols.command",
     "publish": "publishing.publish",
     "export": "publishing.export",
 }
-_MODULES = ("layers", "regularizers", "models", "zoo")
+_MODULES = ("layers", "regularizers", "losses", "models", "zoo")
 __all__ = [*_FUNCTIONS, *_MODULES]
 
 

@@ -1,9 +1,11 @@
 """Dataclass fields that carry their own help and limits, so that flags can be made from them."""
 
 import math
-from dataclasses import field, fields
-from numbers import Integral
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from pcann_tf.errors import InputError, require_choice
 
@@ -13,16 +15,32 @@ def option(default: Any, text: str, **limits: Any) -> Any:
     return field(default=default, metadata={"help": text, **limits})
 
 
-def check_options(options: Any) -> None:
-    for spec in fields(options):
-        name, value = spec.name, getattr(options, spec.name)
-        if value is None and spec.default is None:
-            continue
-        if "choices" in spec.metadata:
-            require_choice(name, value, spec.metadata["choices"])
-        if "whole" in spec.metadata:
-            low, high = spec.metadata["whole"]
-            if not isinstance(value, Integral) or not low <= value <= high:
-                span = f"from {low} " + ("up" if high == math.inf else f"to {high}")
-                raise InputError(f"{name} must be a whole number {span}; got {value!r}.")
-            object.__setattr__(options, name, int(value))  # NumPy's integers are not JSON
+def option_of(options: Any, name: str) -> Any:
+    """The same field as another dataclass of options has."""
+    (spec,) = (spec for spec in fields(options) if spec.name == name)
+    return field(default=spec.default, metadata=spec.metadata)
+
+
+def require_positive(name: str, value: Any) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"{name} must be a number above 0; got {value!r}.")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checks the limits of its subclasses' fields."""
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            name, value = spec.name, getattr(self, spec.name)
+            if value is None and spec.default is None:
+                continue
+            if "choices" in spec.metadata:
+                require_choice(name, value, spec.metadata["choices"])
+            if "whole" in spec.metadata:
+                low, high = spec.metadata["whole"]
+                if not isinstance(value, Integral) or not low <= value <= high:
+                    span = f"from {low} " + ("up" if high == math.inf else f"to {high}")
+                    raise InputError(f"{name} must be a whole number {span}; got {value!r}.")
+            if isinstance(value, np.generic):  # NumPy's numbers are not JSON
+                object.__setattr__(self, name, value.item())

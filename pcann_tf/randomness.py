@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 
+def is_seed(variable: Any) -> bool:
+    return variable.name == "seed_generator_state"
+
+
 def reseed(variables: Iterable[Any], rng: np.random.Generator) -> None:
-    for variable in variables:
-        if variable.name == "seed_generator_state":
-            variable.assign([rng.integers(2**31), 0])
+    for variable in filter(is_seed, variables):
+        variable.assign([rng.integers(2**31), 0])

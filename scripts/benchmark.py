@@ -26,12 +26,13 @@ from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.loading import load
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
-from pcann_tf.training.recipes import fast
+from pcann_tf.training.recipes import Recipe, fast, long_tail
 
 PARTS = (
     "loading",
     "streaming",
     "steps",
+    "rules",
     "split",
     "export",
     "predict",
@@ -142,12 +143,49 @@ def time_wrn_epoch(dataset: Dataset) -> float:
     return median_seconds({"wrn": step}, STEPS.value)["wrn"] * len(dataset.train) / WRN_BATCH
 
 
+def one_step(
+    model: Any, recipe: Recipe, engine: Any, settings: Settings, dataset: Dataset, batch: Any
+) -> Callable[[], Any]:
+    from pcann_tf.training.criteria import criterion_for
+    from pcann_tf.training.optimizers import OPTIMIZERS
+    from pcann_tf.training.step import Learner, classification
+
+    optimizer = OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options)
+    criterion, (images, labels) = criterion_for("ce", dataset.train, recipe.label_smoothing), batch
+    score = classification(criterion.loss)
+    learner = Learner(model, optimizer, tuple(images.shape), score, engine, settings)
+    return partial(learner.learn, 0, 0, 1e-4, *criterion.batch(images, labels, 0.0, 0))
+
+
+def time_rules(dataset: Dataset) -> Results:
+    """Milliseconds for a step of each learning rule, with 20 sweeps and batches of 128."""
+    from pcann_tf.training.step import engine_for
+
+    variants = {
+        "backprop": Settings(),
+        "fixed_pred": Settings(learning_rule="fixed_pred"),
+        "fixed_pred_iterated": Settings(learning_rule="fixed_pred", iterate=True),
+        "strict": Settings(learning_rule="strict"),
+    }
+    recipe, hardware, results = long_tail(Settings(), dataset), runtime.describe_hardware(), {}
+    sample = dataset.train.take(np.arange(recipe.batch_size))
+    batch = (sample.images[:].astype("float32"), sample.labels)
+    for arch in ("mlp", "cnn"):
+        calls = {}
+        for name, settings in variants.items():
+            model = untrained(arch, dataset)
+            engine = engine_for(model, np.inf, settings, hardware)
+            calls[name] = one_step(model, recipe, engine, settings, dataset, batch)
+        seconds = median_seconds(calls, max(STEPS.value // 3, 2))
+        results[arch] = {name: 1000 * value for name, value in seconds.items()}
+    return results
+
+
 def time_steps(dataset: Dataset) -> Results:
     """The default network's step, plain and grouped, at the image size of the grouping phase."""
     from pcann_tf.data.batches import Batches
     from pcann_tf.graph.copying import copy_model
-    from pcann_tf.training.optimizers import OPTIMIZERS
-    from pcann_tf.training.step import Engine, choose_engine, make_step
+    from pcann_tf.training.step import Engine, choose_engine
 
     recipe = fast(Settings(), dataset)
     grouping = next(phase for phase in recipe.phases if phase.form == "grouped")
@@ -155,13 +193,10 @@ def time_steps(dataset: Dataset) -> Results:
     batches = Batches(dataset.train, recipe.batch_size, grouping.augmentation, seed=0)
     images, labels = batches.get(0, (height, width))
 
-    def stepper(engine: Engine, grouped: bool = False) -> Callable[[], float]:
+    def stepper(engine: Engine, grouped: bool = False) -> Callable[[], Any]:
         model = copy_model(untrained(recipe.arch, dataset), dtype=engine.dtype_policy)
         model = pcann_tf.group(model) if grouped else model
-        optimizer = OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options)
-        optimizer.build(model.trainable_variables)
-        step = make_step(model, optimizer, tuple(images.shape), recipe.label_smoothing, engine)
-        return lambda: float(step(images, labels)[0])
+        return one_step(model, recipe, engine, Settings(), dataset, (images, labels))
 
     hardware = runtime.describe_hardware()
     default = choose_engine(Settings(), hardware, work=np.inf)
@@ -272,6 +307,8 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
         results["loading"] = time_loading(folder)
     if "steps" in CHOSEN.value:
         results["steps"] = time_steps(dataset)
+    if "rules" in CHOSEN.value:
+        results["rules"] = time_rules(dataset)
     if "split" in CHOSEN.value:
         results["split"] = time_split(dataset)
     if "export" in CHOSEN.value:

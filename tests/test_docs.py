@@ -2,7 +2,10 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
+import pytest
+
 from pcann_tf.evaluation.request import Request
+from pcann_tf.protocols.settings import FewShotSettings, IncrementalSettings
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
 
@@ -13,6 +16,7 @@ def page(name):
     return (DOCS / name).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_grouping_examples_run():
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page("grouping.md"), re.DOTALL)), names)
@@ -21,6 +25,7 @@ def test_the_grouping_examples_run():
     assert names["shared"].probabilities.shape == (2, 128)
 
 
+@pytest.mark.slow
 def test_the_evaluation_example_runs():
     names = {}
     exec(re.search(r"```python\n(.*?)```", page("evaluation.md"), re.DOTALL)[1], names)
@@ -28,7 +33,16 @@ def test_the_evaluation_example_runs():
     assert names["table"].rows[0].scores[0].count == 100
 
 
+def test_the_predictive_coding_example_runs():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page("predictive-coding.md"), re.DOTALL)[1], names)
+    assert (names["model"](names["x"] / 16).numpy().argmax(axis=1) == names["y"]).mean() > 0.85
+
+
 def test_every_flag_and_card_key_is_documented():
-    assert [f.name for f in fields(Settings) if f"`--{f.name}" not in page("training.md")] == []
+    training = page("training.md") + page("predictive-coding.md")
+    assert [f.name for f in fields(Settings) if f"`--{f.name}" not in training] == []
+    for spec in (*fields(IncrementalSettings), *fields(FewShotSettings)):
+        assert f"`--{spec.name}" in training + page("protocols.md")
     assert [f.name for f in fields(Request) if f"`--{f.name}" not in page("evaluation.md")] == []
     assert [f.name for f in fields(Card) if f"`{f.name}`" not in page("formats.md")] == []

@@ -10,14 +10,14 @@ from pcann_tf.data.loading import load
 from pcann_tf.inference import Classifier
 from pcann_tf.settings import Settings
 
-NAMES = ["cifar100-pcann"]
+NAMES = ["cifar100-baseline", "cifar100-pcann"]
 
 
 def test_names():
-    assert zoo.names() == NAMES
+    assert zoo.names() == ["adain-decoder", *NAMES]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", zoo.names())
 def test_entries_are_small_and_of_stock_layers(name):
     assert zoo.path(name).stat().st_size < 20e6
     assert all(type(layer).__module__.startswith("keras.") for layer in zoo.load(name).layers)

@@ -14,6 +14,8 @@ COMMANDS = {
     "predict": "Label image files or folders of them.",
     "evaluate": "Compare models on accuracy and robustness, in one report.",
     "explain": "Show where models, and their branches, look.",
+    "incremental": "Learn classes a task at a time, and measure what is forgotten.",
+    "fewshot": "Train a prototypical network, and test it on unseen classes.",
     "publish": "Check a saved model and add it to a zoo.",
     "export": "Write a model for TF Serving or LiteRT.",
     "zoo": "List the models of a zoo, or describe those named.",
@@ -23,7 +25,7 @@ INTERRUPTED = 130
 
 
 def _overview() -> str:
-    rows = "\n".join(f"  {name:<10}{text}" for name, text in COMMANDS.items())
+    rows = "\n".join(f"  {name:<13}{text}" for name, text in COMMANDS.items())
     hint = "`pcann COMMAND --help` lists a command's flags."
     return f"usage: pcann COMMAND [--flag=value ...]\n\n{rows}\n\n{hint}"
 

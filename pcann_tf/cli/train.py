@@ -6,6 +6,7 @@ from typing import Any
 from absl import flags
 
 from pcann_tf.cli import shared_flags
+from pcann_tf.publishing.readme import tail_scores
 from pcann_tf.settings import Settings
 from pcann_tf.training.command import TrainedModel, train
 
@@ -31,6 +32,7 @@ def summary(result: TrainedModel) -> str:
         for part, score in scores.items()
         if score is not None
     ]
+    lines += [f"{label}: {value}" for label, value in tail_scores(card).items()]
     for number, names in enumerate(card.groups if len(card.groups) > 1 else [], start=1):
         listing = f"Group {number}: {', '.join(names)}"
         lines.append(textwrap.fill(listing, 100, subsequent_indent="  ", break_on_hyphens=False))

@@ -15,10 +15,10 @@ from pcann_tf.data.assembly import assemble
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.images import Size, is_visible
 from pcann_tf.data.layouts import archives, arrays, benchmarks, folders, tables, tfds
-from pcann_tf.data.listing import Listing
+from pcann_tf.data.listing import Files, Listing
 from pcann_tf.errors import InputError
 from pcann_tf.publishing.card import Card
-from pcann_tf.settings import CELEBA_SKEWED, Settings
+from pcann_tf.settings import CELEBA_SKEWED, DataSettings, Settings
 
 TEST_SHARE = 0.2
 IN_MEMORY = "arrays"
@@ -87,15 +87,14 @@ def domains_of(data: str) -> list[str]:
     return benchmarks.listed_domains(path) if path.is_dir() else []
 
 
-def read(
-    settings: Settings,
-    size: Size | None = None,
-    in_memory: Any = None,
-    classes: Sequence[str] | None = None,
-    *,
-    only_to_score: bool = False,
-) -> Dataset:
-    """The parts that the data comes in. `only_to_score` reads one, the last, as "train"."""
+def is_omniglot(data: str) -> bool:
+    return getattr(_reader(data)[1], "func", None) is benchmarks.read_omniglot
+
+
+def _list(
+    settings: DataSettings, in_memory: Any, classes: Sequence[str] | None
+) -> tuple[str, Listing, str]:
+    """The data's name, its listing, and the choices that made it, as text."""
     name, reader = _reader(settings.data if in_memory is None else in_memory)
     options = {"domain": settings.domain, "label": settings.label, "classes": classes}
     options["shortcut"] = settings.shortcut if settings.shortcut == CELEBA_SKEWED else None
@@ -103,13 +102,47 @@ def read(
     if unused := sorted(set(options) - set(inspect.signature(reader).parameters)):
         what = f"shortcut={CELEBA_SKEWED}" if unused[0] == "shortcut" else unused[0]
         raise InputError(f"{what} has no meaning for the layout of {name}; leave it out.")
-    listing, purpose = reader(**options), str(options)
-    if only_to_score and (part := scored_part(listing.parts)) != "train":
-        only: Any = {"train": listing.parts[part]}
-        listing, purpose = replace(listing, parts=only), f"{purpose} {part}"
+    return name, reader(**options), str(options)
+
+
+def _decode(
+    settings: DataSettings, name: str, listing: Listing, purpose: str, size: Size | None = None
+) -> Dataset:
     root, side = str(Path(settings.data).expanduser()), settings.image_size
     size = size or ((side, side) if side else None)
     return assemble(listing, name, root, purpose, size, settings.skip_unreadable)
+
+
+def read(
+    settings: DataSettings,
+    size: Size | None = None,
+    in_memory: Any = None,
+    classes: Sequence[str] | None = None,
+    *,
+    only_to_score: bool = False,
+) -> Dataset:
+    """The parts that the data comes in. `only_to_score` reads one, the last, as "train"."""
+    name, listing, purpose = _list(settings, in_memory, classes)
+    if only_to_score and (part := scored_part(listing.parts)) != "train":
+        only: Any = {"train": listing.parts[part]}
+        listing, purpose = replace(listing, parts=only), f"{purpose} {part}"
+    return _decode(settings, name, listing, purpose, size)
+
+
+def read_classes(
+    settings: DataSettings, in_memory: Any = None, classes: Sequence[str] | None = None
+) -> tuple[Dataset, dict[str, str]]:
+    """All the files as "train" and, where the parts share no class, the part of each class."""
+    name, listing, purpose = _list(settings, in_memory, classes)
+    parts = {part: item for part, item in listing.parts.items() if isinstance(item, Files)}
+    homes = [(label, part) for part, files in parts.items() for label in set(files.labels)]
+    if len(parts) > 1:
+        paths = [path for files in parts.values() for path in files.paths]
+        labels = [label for files in parts.values() for label in files.labels]
+        listing = replace(listing, parts={"train": Files("all the parts", paths, labels)})
+        purpose += " pooled"
+    dataset = _decode(settings, name, listing, purpose)
+    return dataset, dict(homes) if len(dict(homes)) == len(homes) else {}
 
 
 def scored_part(parts: Collection[str]) -> str:
@@ -121,7 +154,7 @@ def describe(data: Any) -> tuple[str, Any]:
     return (os.fspath(data), None) if isinstance(data, str | os.PathLike) else (IN_MEMORY, data)
 
 
-def divide(dataset: Dataset, settings: Settings) -> Dataset:
+def divide(dataset: Dataset, settings: DataSettings) -> Dataset:
     """Set the test and validation examples aside, then thin the rest."""
     parts, origins = dict(dataset.parts), dict(dataset.origins)
 
@@ -141,15 +174,19 @@ def divide(dataset: Dataset, settings: Settings) -> Dataset:
     return replace(dataset, parts=parts, origins=origins)
 
 
+def prepare(dataset: Dataset, settings: DataSettings) -> Dataset:
+    """`divide`, and then plant any cue."""
+    dataset, cue = divide(dataset, settings), settings.shortcut or ""
+    return cues.plant_in_training(cue, dataset) if cue in cues.CUES else dataset
+
+
 def load(
-    settings: Settings,
+    settings: DataSettings,
     size: Size | None = None,
     in_memory: Any = None,
     classes: Sequence[str] | None = None,
 ) -> Dataset:
-    dataset = divide(read(settings, size, in_memory, classes), settings)
-    cue = settings.shortcut or ""
-    return cues.plant_in_training(cue, dataset) if cue in cues.CUES else dataset
+    return prepare(read(settings, size, in_memory, classes), settings)
 
 
 def load_data(

@@ -17,8 +17,15 @@ def _power_law(classes: int, gamma: float) -> np.ndarray:
     return 1 / (1 + (POWER_LAW_RATIO - 1) * (powers - powers[0]) / (1 - powers[0]))
 
 
+def _exponential(classes: int, ratio: float) -> np.ndarray:
+    return ratio ** -np.linspace(0, 1, classes)
+
+
 # Profile name -> each class's size as a share of the largest, from the class count and a number.
-IMBALANCES: dict[str, Callable[[int, float], np.ndarray]] = {"power": _power_law}
+IMBALANCES: dict[str, Callable[[int, float], np.ndarray]] = {
+    "power": _power_law,
+    "exp": _exponential,
+}
 
 
 def parse_imbalance(text: str) -> tuple[str, float]:
@@ -27,8 +34,11 @@ def parse_imbalance(text: str) -> tuple[str, float]:
         value = float(number)
     except ValueError:
         value = math.nan
-    if profile not in IMBALANCES or not 1e-6 <= value < math.inf:
-        raise InputError(f"imbalance must be like power:0.2, with a positive number; got {text!r}.")
+    if profile not in IMBALANCES or not (1 if profile == "exp" else 1e-6) <= value < math.inf:
+        raise InputError(
+            "imbalance must be like power:0.2, with a positive number, or exp:100, with a ratio "
+            f"from 1 up; got {text!r}."
+        )
     return profile, value
 
 
@@ -37,8 +47,10 @@ def class_sizes(available: np.ndarray, fraction: float, imbalance: str | None) -
     sizes = np.rint(available * fraction)
     if imbalance:
         profile, value = parse_imbalance(imbalance)
+        # The long-tail protocol starts from an even share: 6,000 for MNIST, whose classes differ.
+        largest = sizes.mean() if profile == "exp" else sizes.max()
         # The small term keeps an exact size from being floored to one less.
-        limits = np.floor(sizes.max() * IMBALANCES[profile](len(sizes), value) + 1e-6)
+        limits = np.floor(largest * IMBALANCES[profile](len(sizes), value) + 1e-6)
         sizes = np.minimum(sizes, limits)
     return np.maximum(sizes, 1).astype(int)
 

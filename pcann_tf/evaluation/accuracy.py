@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
+from pcann_tf.data import frequencies
 from pcann_tf.errors import InputError
 from pcann_tf.evaluation import statistics
 from pcann_tf.evaluation.bench import Bench
@@ -60,6 +61,16 @@ def _by_group(bench: Bench, correct: np.ndarray) -> list[Table]:
     return [bench.table("groups", "Accuracy by group", method, rows)] if rows else []
 
 
+def _by_frequency(bench: Bench, correct: np.ndarray, weights: np.ndarray) -> list[Row]:
+    """Balanced accuracy on the classes that the first model had many or few images of."""
+    first, rows = bench.subjects[0], []
+    counts = first.card and first.card.class_counts
+    for name, members in (frequencies.bands(counts) if counts else {}).items():
+        inside = np.isin(bench.test.targets(first), members)
+        rows.append(statistics.of_images(f"{name}-shot", correct[:, inside], weights[inside]))
+    return rows
+
+
 def measure(bench: Bench) -> Findings:
     test, scored = bench.test, []
     for subject in bench.subjects:
@@ -76,6 +87,7 @@ def measure(bench: Bench) -> Findings:
     if min(len(subject.classes) for subject in bench.subjects) > TOP:
         rows.append(statistics.of_images(f"top-{TOP}", ranks < TOP))
     rows.append(statistics.of_images("balanced", correct, 1 / sizes[test.labels]))
+    rows += _by_frequency(bench, correct, 1 / sizes[test.labels])
     method = (
         f"Accuracy on all {len(test):,} test images. Balanced accuracy is the mean over classes."
     )

@@ -1,6 +1,5 @@
 """Compression: how well a model's frozen features can fit random labels."""
 
-import keras
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
@@ -10,7 +9,7 @@ from pcann_tf.evaluation.bench import BATCH_PIXELS, Bench, as_trained
 from pcann_tf.evaluation.results import Findings
 from pcann_tf.evaluation.samples import Sample
 from pcann_tf.evaluation.subjects import Subject
-from pcann_tf.graph.building import extract
+from pcann_tf.grouping.trees import feature_extractor
 from pcann_tf.inference import Classifier
 
 HIDDEN = (400, 200)
@@ -20,14 +19,7 @@ BATCH_SIZE, SAMPLES_FACTOR = 128, 10
 
 
 def features(subject: Subject, sample: Sample) -> np.ndarray:
-    """What the classifier's leaves read, side by side."""
-    read = [leaf.step.inputs[0] for leaf in subject.leaves]
-    body = extract(subject.graph, subject.graph.input, read, "features")
-    vectors = [
-        keras.ops.mean(x, (1, 2)) if x.ndim == 4 else keras.layers.Flatten()(x)
-        for x in body.outputs
-    ]
-    extractor = Classifier(keras.Model(body.inputs[0], keras.ops.concatenate(vectors, axis=1)))
+    extractor = Classifier(feature_extractor(subject.graph, subject.leaves))
     batches = (as_trained(batch, subject) for batch in sample.batches(BATCH_PIXELS))
     return np.concatenate([extractor.logits(batch.pixels(subject)) for batch in batches])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pcann_tf.data.cues import CUES
 from pcann_tf.errors import InputError
-from pcann_tf.options import check_options, option
+from pcann_tf.options import Options, option
 from pcann_tf.pretrained.preprocessing import CHOICES, parse_preprocessing
 from pcann_tf.settings import MAX_IMAGE_SIZE, MAX_SEED
 from pcann_tf.style.encoder import NAME as ENCODER
@@ -22,7 +22,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class Choices:
+class Choices(Options):
     """How to open the models and the data."""
 
     domain: str | None = option(None, "The domains of --data. Default: those trained on.")
@@ -42,7 +42,7 @@ class Choices:
     )
 
     def __post_init__(self) -> None:
-        check_options(self)
+        super().__post_init__()
         if self.preprocessing is not None:
             parse_preprocessing(self.preprocessing)
 

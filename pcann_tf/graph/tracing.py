@@ -121,6 +121,15 @@ def trace(model: keras.Model, input_shape: tuple[int, ...] | None = None) -> Tra
     return _record(model, inputs, ())
 
 
+def run_steps(steps: Iterable[Step], tensors: dict[Value, Any], training: bool) -> None:
+    """Call the steps' own layers, and add what they give to `tensors`."""
+    for step in steps:
+        call = step.with_inputs(tensors.__getitem__)
+        mode = {"training": training} if isinstance(step.layer, keras.Layer) else {}
+        outputs = keras.tree.flatten(step.layer(*call.args, **call.kwargs | mode))
+        tensors.update(zip(values_in(step.output), outputs, strict=True))
+
+
 def kernel_size(step: Step) -> int:
     """How many weights a dense or convolution layer multiplies by; 0 for any other step."""
     weights = getattr(step.layer, "weights", [])

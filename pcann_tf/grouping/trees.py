@@ -23,14 +23,19 @@ class Leaf:
     classes: list[int]
 
 
+def _is_join(step: Step) -> bool:
+    return isinstance(step.layer, keras.layers.Concatenate) and JOIN_SUFFIX in step.name
+
+
+def leaf_logits(graph: Trace) -> list[Value]:
+    """What each leaf gives, if the graph is a tree's. It need not be a classifier's."""
+    return next((step.inputs for step in reversed(graph.steps) if _is_join(step)), [])
+
+
 def leaves(graph: Trace, classifier: keras.Layer) -> list[Leaf]:
     """The leaves of the tree that `classifier` is a leaf of. A model that is no tree has one."""
     last = next(step for step in reversed(graph.steps) if step.layer is classifier)
-    joins = [
-        step
-        for step in graph.consumers[last.output]
-        if isinstance(step.layer, keras.layers.Concatenate) and JOIN_SUFFIX in step.name
-    ]
+    joins = list(filter(_is_join, graph.consumers[last.output]))
     if not joins:
         return [Leaf(last, list(range(values_in(graph.output)[0].shape[-1])))]
     join, after = joins[0], graph.consumers[joins[0].output][0]
@@ -41,6 +46,16 @@ def leaves(graph: Trace, classifier: keras.Layer) -> list[Leaf]:
         Leaf(graph.producers[value], members.tolist())
         for value, members in zip(join.inputs, np.split(classes, np.cumsum(sizes)), strict=False)
     ]
+
+
+def feature_extractor(graph: Trace, found: list[Leaf]) -> keras.Model:
+    """A model that gives what the leaves read, side by side."""
+    body = extract(graph, graph.input, [leaf.step.inputs[0] for leaf in found], "features")
+    vectors = [
+        keras.ops.mean(x, (1, 2)) if x.ndim == 4 else keras.layers.Flatten()(x)
+        for x in body.outputs
+    ]
+    return keras.Model(body.inputs[0], keras.ops.concatenate(vectors, axis=1))
 
 
 def _read(tree: keras.Model) -> tuple[Trace, list[Leaf]]:

@@ -6,17 +6,20 @@ from typing import Any
 
 from pcann_tf.errors import InputError
 
-# Name pattern -> the module whose `build` takes the pattern's numbers as keywords.
+# Name pattern -> the function, in this package, that takes the pattern's numbers as keywords.
 ARCHITECTURES = {
-    r"fast(-(?P<width>[1-9]\d*))?": "fast",
-    r"wrn-(?P<depth>[1-9]\d*)-(?P<width>[1-9]\d*)": "wide_resnet",
+    r"fast(-(?P<width>[1-9]\d*))?": "fast.build",
+    r"wrn-(?P<depth>[1-9]\d*)-(?P<width>[1-9]\d*)": "wide_resnet.build",
+    r"mlp(-(?P<width>[1-9]\d*))?": "chains.mlp",
+    r"unit_mlp(-(?P<width>[1-9]\d*))?": "chains.unit_mlp",
+    r"cnn": "chains.cnn",
 }
-BUILT_IN = "fast, fast-WIDTH, wrn-DEPTH-WIDTH"
+BUILT_IN = "fast[-WIDTH], wrn-DEPTH-WIDTH, mlp[-WIDTH], unit_mlp[-WIDTH], cnn"
 
 
 def is_built_in(name: str) -> bool:
     """Whether the name is meant for one of ours, even if it is mistyped. Others are pretrained."""
-    return re.fullmatch(r"(fast|wrn)[-\d]*", name.lower()) is not None
+    return re.fullmatch(r"(fast|wrn|mlp|unit_mlp|cnn)[-\d]*", name.lower()) is not None
 
 
 def blocks_per_stage(depth: int) -> int:
@@ -26,21 +29,22 @@ def blocks_per_stage(depth: int) -> int:
 
 
 def parse_architecture(name: str) -> tuple[str, dict[str, int]]:
-    for pattern, module in ARCHITECTURES.items():
+    for pattern, function in ARCHITECTURES.items():
         if match := re.fullmatch(pattern, name.lower()):
             numbers = {key: int(text) for key, text in match.groupdict().items() if text}
             if "depth" in numbers:
                 blocks_per_stage(numbers["depth"])
-            return module, numbers
+            return function, numbers
     raise InputError(f"A built-in arch is one of {BUILT_IN}; got {name!r}.")
 
 
 def build(name: str, input_shape: tuple[int, ...], num_classes: int, images: Any = None) -> Any:
     """A new Keras model. `images`, a sample of the training set, sets its input normalisation."""
-    module, numbers = parse_architecture(name)
+    path, numbers = parse_architecture(name)
     if len(input_shape) != 3 or min(input_shape) < 1:
         raise InputError(f"input_shape must be (height, width, channels); got {input_shape!r}.")
     if num_classes < 2:
         raise InputError(f"A classifier needs at least 2 classes; got {num_classes}.")
-    architecture = importlib.import_module(f"{__package__}.{module}")
-    return architecture.build(input_shape, num_classes, images, **numbers)
+    module, function = path.split(".")
+    make = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+    return make(input_shape, num_classes, images, **numbers)

@@ -7,6 +7,7 @@ import numpy as np
 from keras import layers
 
 from pcann_tf.models.names import blocks_per_stage
+from pcann_tf.models.standardizing import standardize
 
 
 def _conv(x: Any, filters: int, size: int, stride: int, name: str) -> Any:
@@ -30,20 +31,6 @@ def _block(x: Any, filters: int, stride: int, name: str) -> Any:
     return layers.Add(name=f"{name}_add")([x, y])
 
 
-def _channel_moments(images: np.ndarray | None) -> tuple[Any, Any]:
-    if images is None:
-        return 127.5, 64.0**2
-    # Through histograms, to spare a floating-point copy of the images.
-    levels = np.arange(256)
-    counts = sum(
-        np.stack([np.bincount(plane.ravel(), minlength=256) for plane in np.moveaxis(image, -1, 0)])
-        for image in (part.astype(np.uint8) for part in np.array_split(images, 64))
-    )
-    shares = counts / np.sum(counts, axis=1, keepdims=True)
-    mean = shares @ levels
-    return mean.tolist(), np.maximum(shares @ levels**2 - mean**2, 1.0).tolist()
-
-
 def build(
     input_shape: tuple[int, ...],
     num_classes: int,
@@ -52,10 +39,8 @@ def build(
     width: int = 8,
 ) -> keras.Model:
     blocks = blocks_per_stage(depth)
-    mean, variance = _channel_moments(images)
     inputs = keras.Input(input_shape, name="images")
-    x = layers.Normalization(mean=mean, variance=variance, name="standardize")(inputs)
-    x = _conv(x, 16, 3, 1, "stem")
+    x = _conv(standardize(images)(inputs), 16, 3, 1, "stem")
     for stage, filters in enumerate((16 * width, 32 * width, 64 * width), start=1):
         for block in range(1, blocks + 1):
             stride = 2 if stage > 1 and block == 1 else 1

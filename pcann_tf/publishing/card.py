@@ -79,6 +79,7 @@ class Card(AnyCard):
     image_counts: dict[str, int]
     split: dict[str, dict[str, str]]
     recipe: dict[str, Any]
+    class_counts: list[int] | None = None
 
     @property
     def outputs(self) -> int:

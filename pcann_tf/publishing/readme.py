@@ -29,10 +29,22 @@ def _making(card: AnyCard) -> dict[str, str]:
     }
 
 
+def tail_scores(card: Card) -> dict[str, str]:
+    """What a card records where its training classes differ much in size."""
+    return {
+        key.replace("_shot", "-shot").replace("_", " ").capitalize(): f"{value:.2%}"
+        for key, value in card.metrics.items()
+        if key.endswith(("balanced_accuracy", "_shot_accuracy"))
+    }
+
+
 def facts(card: Card) -> dict[str, str]:
+    settings = asdict(Settings()) | card.settings
     return {
         "Test accuracy": f"{card.metrics['accuracy']:.2%}, with no test-time augmentation",
-        "Method": f"{card.settings['method']}, {card.settings['recipe']} recipe",
+        **tail_scores(card),
+        "Method": f"{settings['method']}, {settings['recipe']} recipe",
+        "Loss and learning rule": f"{settings['loss']}, {settings['learning_rule']}",
         "Input": f"{' x '.join(map(str, card.input_shape))}; {card.preprocessing['pixels']}",
         "Resizing": card.preprocessing["resize"],
         "Behind transparent pixels": card.preprocessing["transparent_background"],

@@ -21,7 +21,7 @@ def learning_curves(history: History) -> Figure:
     accuracy.yaxis.set_major_formatter(PercentFormatter(1.0))
     accuracy.legend(loc="lower right", frameon=False)
     # Labels go where the curves are not: above the loss, below the accuracy.
-    panels = ((loss, "Training cross-entropy", 1.0, "top"), (accuracy, "Accuracy", 0.02, "bottom"))
+    panels = ((loss, "Training loss", 1.0, "top"), (accuracy, "Accuracy", 0.02, "bottom"))
     for axes, title, height, side in panels:
         axes.set(title=title, xlabel="epoch", xlim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)

@@ -26,6 +26,8 @@ class RunState:
     optimizer_values: list[Any] = field(default_factory=list)
     # Loss and accuracy of each step of this epoch so far.
     scores: list[tuple[float, float]] = field(default_factory=list)
+    # Whatever else a protocol must remember, such as its best weights.
+    kept: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def save(folder: Path, state: RunState, seconds: float) -> None:
@@ -35,6 +37,7 @@ def save(folder: Path, state: RunState, seconds: float) -> None:
         state.model.save(scratch / "model.keras")
         np.savez(scratch / "optimizer.npz", *map(np.asarray, state.optimizer_values))
         np.savez(scratch / "kernels.npz", allow_pickle=False, **state.history.kernels)
+        np.savez(scratch / "kept.npz", allow_pickle=False, **state.kept)
         history = asdict(replace(state.history, kernels={}))
         facts = {
             "format_version": FORMAT_VERSION,
@@ -58,7 +61,10 @@ def _read(latest: Path) -> tuple[RunState, float]:
         history = History(**facts["history"] | {"epochs": epochs, "kernels": dict(kernels)})
         model, step = keras.models.load_model(latest / "model.keras"), int(latest.name)
         state = RunState(model, step, history, list(values.values()), facts.get("scores", []))
-        return state, facts["seconds"]
+    if (latest / "kept.npz").exists():
+        with np.load(latest / "kept.npz") as kept:
+            state.kept = dict(kept)
+    return state, facts["seconds"]
 
 
 def load(folder: Path) -> tuple[RunState, float] | None:

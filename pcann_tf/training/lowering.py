@@ -73,7 +73,9 @@ def _max_of_blocks(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Te
 
 
 def _max_pool(layer: keras.layers.MaxPooling2D, x: tf.Tensor) -> tf.Tensor:
-    if (layer.pool_size, layer.strides, layer.padding) == ((2, 2), (2, 2), "same"):
+    if (layer.pool_size, layer.strides) == ((2, 2), (2, 2)):
+        if layer.padding == "valid":
+            return _max_of_blocks(x[: x.shape[0] // 2 * 2, : x.shape[1] // 2 * 2])
         return _max_of_blocks(_pad_same(x, layer.pool_size, layer.strides, -np.inf))
     return functools.reduce(tf.maximum, _windows(layer, x, layer.pool_size, -np.inf))
 
@@ -126,13 +128,16 @@ def _lowering_for(layer: Any) -> Lowering | None:
     return lowering if fits and is_known and is_channels_last else None
 
 
+def convolutions(model: keras.Model) -> list[keras.Layer]:
+    return [layer for layer in model.layers if hasattr(layer, "kernel_size")]
+
+
 def can_lower(model: keras.Model) -> bool:
     """Whether every convolution has a lowering. XLA would make any other far slower."""
-    convolutions = (layer for layer in model.layers if hasattr(layer, "kernel_size"))
-    return all(map(_lowering_for, convolutions))
+    return all(map(_lowering_for, convolutions(model)))
 
 
-class _Lowered(keras.Layer):
+class Lowered(keras.Layer):
     """Runs `layer` through `lowering`, and holds it so that its variables stay tracked."""
 
     def __init__(self, layer: Any, lowering: Lowering, constants: tuple[Any, ...]) -> None:
@@ -161,7 +166,7 @@ def lower(model: keras.Model, batch_shape: tuple[int, ...]) -> keras.Model:
         ranks = {x.ndim for x in keras.tree.flatten(args) if isinstance(x, keras.KerasTensor)}
         if lowering is None or len(ranks) != 1:
             return layer(*arrange(args, False), **arrange(kwargs, False))
-        y = _Lowered(layer, lowering, args[1:])(arrange(args[0], True))
+        y = Lowered(layer, lowering, args[1:])(arrange(args[0], True))
         spatial_first.add(id(y))
         return y
 

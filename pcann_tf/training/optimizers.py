@@ -85,15 +85,24 @@ class Muon(keras.Optimizer):
         self.assign_sub(variable, rate * moments[0] / (ops.sqrt(moments[1]) + 1e-9))
 
 
-class AdamL2(keras.optimizers.Adam):
-    """Adam with an L2 term in its gradient, as in PyTorch; Keras's `weight_decay` is decoupled."""
+class _WithL2(keras.Optimizer):
+    """An L2 term in the gradient, as in PyTorch; Keras's `weight_decay` is decoupled."""
 
-    def __init__(self, l2: float) -> None:
-        super().__init__(epsilon=1e-8)
+    def __init__(self, l2: float, **options: Any) -> None:
+        super().__init__(**options)
         self.l2 = l2
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         super().update_step(gradient + self.l2 * variable, variable, learning_rate)
+
+
+class AdamL2(_WithL2, keras.optimizers.Adam):
+    def __init__(self, l2: float) -> None:
+        super().__init__(l2, epsilon=1e-8)
+
+
+class SGDL2(_WithL2, keras.optimizers.SGD):
+    pass
 
 
 class FineTuningAdam(keras.optimizers.Adam):
@@ -112,4 +121,9 @@ class FineTuningAdam(keras.optimizers.Adam):
         super().update_step(gradient, variable, learning_rate * rate)
 
 
-OPTIMIZERS = {"muon": Muon, "adam_l2": AdamL2, "fine_tuning_adam": FineTuningAdam}
+OPTIMIZERS = {
+    "muon": Muon,
+    "adam_l2": AdamL2,
+    "sgd_l2": SGDL2,
+    "fine_tuning_adam": FineTuningAdam,
+}

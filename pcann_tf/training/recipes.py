@@ -12,7 +12,7 @@ from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.handedness import can_mirror
 from pcann_tf.data.library_augmentation import parse_augment
-from pcann_tf.settings import Settings
+from pcann_tf.settings import DEFAULT_STEP_SIZE, Settings
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Recipe:
     schedule: str
     label_smoothing: float
     group_options: dict[str, Any]
+    step_size: float = DEFAULT_STEP_SIZE
 
     @property
     def mirrors(self) -> bool:
@@ -60,11 +61,14 @@ class Recipe:
 
 
 MIN_SIDE_TO_SHRINK = 24
+SEEDED = {"seeding": "similarity", "weight_strength": 2.0}
 WARM_UP = 0.03
+WARM_UP_STAIRS = 5
 MILESTONES = (0.1, 0.3, 0.5)
 # Name -> the rate's factor, from the progress through the run and through the phase.
 SCHEDULES: dict[str, Callable[[float, float], float]] = {
     "triangle": lambda run, _: min(run / WARM_UP, (1 - run) / (1 - WARM_UP)),
+    "stairs_up": lambda run, _: min(math.ceil(100 * run) / WARM_UP_STAIRS, 1),
     "tenths_each_stage": lambda _, phase: 0.1 ** sum(phase >= point for point in MILESTONES),
 }
 
@@ -86,10 +90,33 @@ def paper(settings: Settings, dataset: Dataset) -> Recipe:
     )
 
 
+def long_tail(settings: Settings, dataset: Dataset) -> Recipe:
+    """The predictive-coding paper's long-tail protocol. A PC-ANN groups midway."""
+    plain = Augmentation(mirror="random" if settings.mirror == "yes" else "never")
+    return Recipe(
+        arch=settings.arch or "unit_mlp",
+        epochs=settings.epochs or 100,
+        batch_size=min(128, len(dataset.train)),
+        phases=_at_full_size(plain),
+        optimizer="sgd_l2",
+        optimizer_options={"momentum": 0.9, "l2": 2e-4},
+        learning_rate=0.1,
+        schedule="stairs_up",
+        label_smoothing=0.0,
+        group_options=SEEDED,
+        # The paper's step is FixedPred's. Strict's beliefs diverge at it.
+        step_size=DEFAULT_STEP_SIZE if settings.learning_rule == "strict" else 0.5,
+    )
+
+
+def _at_full_size(how: Augmentation) -> tuple[Phase, ...]:
+    return Phase("plain", 0.5, how), Phase("grouped", 0.15, how), Phase("tree", 0.35, how)
+
+
 def _fast_phases(side: int, mirror: str) -> tuple[Phase, ...]:
     whole = Augmentation(side // 16, mirror, jitter=0.15)
     if side < MIN_SIDE_TO_SHRINK:
-        return Phase("plain", 0.5, whole), Phase("grouped", 0.15, whole), Phase("tree", 0.35, whole)
+        return _at_full_size(whole)
     # Zooming in keeps the objects of the shrunken images near their true size.
     zoomed = replace(whole, zoom=0.35)
     return (
@@ -121,7 +148,7 @@ def _fine_tuning(settings: Settings, dataset: Dataset) -> Recipe:
         learning_rate=5e-4,
         schedule="triangle",
         label_smoothing=0.1,
-        group_options={"seeding": "similarity", "weight_strength": 2.0},
+        group_options=SEEDED,
     )
 
 
@@ -145,11 +172,15 @@ def fast(settings: Settings, dataset: Dataset) -> Recipe:
         learning_rate=min(walk / math.sqrt(epochs * count / batch_size), 0.2),
         schedule="triangle",
         label_smoothing=0.3,
-        group_options={"seeding": "similarity", "weight_strength": 2.0},
+        group_options=SEEDED,
     )
 
 
-RECIPES: dict[str, Callable[[Settings, Dataset], Recipe]] = {"fast": fast, "paper": paper}
+RECIPES: dict[str, Callable[[Settings, Dataset], Recipe]] = {
+    "fast": fast,
+    "paper": paper,
+    "long_tail": long_tail,
+}
 
 
 def recipe_for(settings: Settings, dataset: Dataset) -> Recipe:
@@ -158,4 +189,9 @@ def recipe_for(settings: Settings, dataset: Dataset) -> Recipe:
         replace(phase, augmentation=replace(phase.augmentation, layers=tuple(layers)))
         for phase in recipe.phases
     )
-    return replace(recipe, phases=tuple(phases))
+    return replace(
+        recipe,
+        phases=tuple(phases),
+        learning_rate=settings.learning_rate or recipe.learning_rate,
+        step_size=settings.step_size or recipe.step_size,
+    )

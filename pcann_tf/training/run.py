@@ -9,6 +9,7 @@ import numpy as np
 
 from pcann_tf import models, runtime
 from pcann_tf.data.dataset import Dataset
+from pcann_tf.data.frequencies import tail_metrics
 from pcann_tf.data.images import PREPROCESSING
 from pcann_tf.errors import InputError
 from pcann_tf.files import flush_to_disk
@@ -24,10 +25,10 @@ from pcann_tf.publishing.saving import save_model
 from pcann_tf.report.training import training_report
 from pcann_tf.settings import Settings
 from pcann_tf.training import checkpoint
-from pcann_tf.training.lowering import can_lower
+from pcann_tf.training.criteria import criterion_for
 from pcann_tf.training.progress import ProgressDisplay, TensorBoardLog
 from pcann_tf.training.recipes import Recipe
-from pcann_tf.training.step import choose_engine, reserve_memory
+from pcann_tf.training.step import engine_for, reserve_memory
 from pcann_tf.training.trainer import Trainer
 
 # Saving takes about a second, so short epochs do not each get a checkpoint. Long ones get several.
@@ -55,13 +56,14 @@ class Run:
         else:
             shape, classes = dataset.image_shape, len(dataset.classes)
             model = models.build(recipe.arch, shape, classes, dataset.train.sample())
+        criterion = criterion_for(settings.loss, dataset.train, recipe.label_smoothing)
+        model = criterion.prepare(model)
         if settings.method != "baseline":  # refuse now, not mid-run
             plan(model, groups_by_stage(model, settings.group_counts), settings.start)
-        total_work = multiply_adds(model) * recipe.epochs * len(dataset.train)
-        engine = choose_engine(settings, self.hardware, total_work, can_lower(model))
+        engine = engine_for(model, recipe.epochs * len(dataset.train), settings, self.hardware)
         if engine.winograd:
             reserve_memory(model, recipe.batch_size)
-        self.trainer = Trainer(settings, recipe, dataset, engine)
+        self.trainer = Trainer(settings, recipe, dataset, engine, criterion)
         self.state, earlier_seconds = checkpoint.load(work) or (
             checkpoint.RunState(copy_model(model, dtype=engine.dtype_policy)),
             0.0,
@@ -113,7 +115,9 @@ class Run:
     def _card(self, model: keras.Model) -> Card:
         trainer, classifier = self.trainer, Classifier(model)
         dataset, engine, recipe = trainer.dataset, trainer.engine, trainer.recipe
-        metrics = {"accuracy": classifier.accuracy(dataset.test)}
+        counts, labels = trainer.criterion.counts.tolist(), dataset.test.labels
+        correct = classifier.logits(dataset.test.images).argmax(axis=1) == labels
+        metrics = {"accuracy": float(correct.mean())} | tail_metrics(counts, labels, correct)
         if dataset.validation:
             metrics["validation_accuracy"] = classifier.accuracy(dataset.validation)
         members = self.state.history.class_groups or [0] * len(dataset.classes)
@@ -141,4 +145,5 @@ class Run:
             split={part: dataset.identity(part) for part in dataset.parts},
             settings=asdict(trainer.settings) | chosen,
             recipe=asdict(recipe),
+            class_counts=counts,
         )

@@ -7,11 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from pcann_tf.errors import InputError
 from pcann_tf.graph.copying import rewire
-from pcann_tf.settings import Settings
-from pcann_tf.training.lowering import lower
+from pcann_tf.graph.tracing import multiply_adds
+from pcann_tf.randomness import is_seed, reseed
+from pcann_tf.settings import DEFAULT_STEP_SIZE, RuleSettings, Settings
+from pcann_tf.training.learning_rules import Rule
+from pcann_tf.training.lowering import can_lower, convolutions, lower
 
 # Below this many forward multiply-adds in a whole run, compiling costs more time than it saves.
 MIN_WORK_FOR_XLA = 3e11
@@ -19,7 +24,8 @@ MIN_WORK_FOR_XLA = 3e11
 WORKING_COPIES = 3
 MAX_RESERVED_FLOATS = 10**9
 
-Step = Callable[[Any, Any], tuple[tf.Tensor, tf.Tensor]]
+# From a network's outputs, and the rest of a batch, to its loss and its accuracy.
+Score = Callable[..., tuple[tf.Tensor, tf.Tensor]]
 
 
 @dataclass(frozen=True)
@@ -40,13 +46,22 @@ def choose_engine(
 ) -> Engine:
     precision = settings.precision
     if precision == "auto":
-        precision = "bfloat16" if hardware["fast_bfloat16"] else "float32"
+        precision = "bfloat16" if hardware["fast_bfloat16"] and not settings.iterates else "float32"
     # Winograd's transforms need float32's accuracy. XLA's own CPU convolutions are slow, so on a
     # CPU it pays only once they have become matrix products.
-    can_lower = is_lowerable and not hardware["gpu"] and precision == "float32"
-    gains = (can_lower or bool(hardware["gpu"])) and work >= MIN_WORK_FOR_XLA
+    lowers = is_lowerable and not hardware["gpu"] and precision == "float32"
+    gains = (lowers or bool(hardware["gpu"])) and work >= MIN_WORK_FOR_XLA
     xla = gains if settings.xla == "auto" else settings.xla == "yes"
-    return Engine(precision, xla, winograd=can_lower)
+    return Engine(precision, xla, winograd=lowers)
+
+
+def engine_for(
+    model: keras.Model, images_seen: float, settings: Settings, hardware: dict[str, Any]
+) -> Engine:
+    # Winograd's rounding would drown the small differences that Strict's errors are.
+    is_too_rough = settings.learning_rule == "strict" and bool(convolutions(model))
+    work = multiply_adds(model) * images_seen * (settings.sweeps if settings.iterates else 1)
+    return choose_engine(settings, hardware, work, can_lower(model) and not is_too_rough)
 
 
 def reserve_memory(model: keras.Model, batch_size: int) -> None:
@@ -62,28 +77,60 @@ def reserve_memory(model: keras.Model, batch_size: int) -> None:
         tf.raw_ops.Empty(shape=[floats], dtype=tf.float32, init=False)
 
 
-def make_step(
-    model: keras.Model,
-    optimizer: keras.Optimizer,
-    batch_shape: tuple[int, ...],
-    label_smoothing: float,
-    engine: Engine,
-) -> Step:
-    """A function that trains on one batch and returns its cross-entropy and accuracy."""
-    if engine.winograd:
-        network = lower(model, batch_shape)
-    else:  # the same layers on a new input, whose size may differ from the model's
-        network = rewire(model, inputs=keras.Input(batch_shape=batch_shape))
-    variables = model.trainable_variables
+class Learner:
+    """Trains one model on batches of one shape. Every kind of run takes its steps through this."""
 
-    @tf.function(jit_compile=engine.xla, autograph=False)
-    def step(images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        with tf.GradientTape() as tape:
-            logits = tf.cast(network(images, training=True), tf.float32)
-            targets = tf.one_hot(labels, logits.shape[-1])
-            loss = keras.losses.CategoricalCrossentropy(True, label_smoothing)(targets, logits)
-            objective = loss + sum(network.losses)
-        optimizer.apply(tape.gradient(objective, variables), variables)
-        return loss, tf.reduce_mean(tf.cast(tf.argmax(logits, -1) == labels, tf.float32))
+    def __init__(
+        self,
+        model: keras.Model,
+        optimizer: keras.Optimizer,
+        batch_shape: tuple[int, ...],
+        score: Score,
+        engine: Engine,
+        settings: RuleSettings,
+        step_size: float = DEFAULT_STEP_SIZE,
+    ) -> None:
+        if engine.winograd:
+            network = lower(model, batch_shape)
+        else:  # the same layers on a new input, whose size may differ from the model's
+            network = rewire(model, inputs=keras.Input(batch_shape=batch_shape))
+        rule, variables = Rule(network, settings, step_size), model.trainable_variables
+        optimizer.build(variables)
+        self.optimizer, self._seeds = optimizer, list(filter(is_seed, model.variables))
 
-    return step
+        @tf.function(jit_compile=engine.xla, autograph=False)
+        def step(rate: tf.Tensor, images: tf.Tensor, *facts: Any) -> tf.Tensor:
+            def scores(outputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
+                as_floats = tf.nest.map_structure(lambda y: tf.cast(y, tf.float32), outputs)
+                return score(as_floats, *facts)
+
+            optimizer.learning_rate.assign(rate)
+            _, outputs, gradients = rule(images, lambda y: scores(y)[0] + sum(network.losses))
+            result = tf.stack(scores(outputs))
+            rule.update(optimizer, gradients)
+            return result
+
+        self._step = step
+        self._cure = "--step_size" if settings.learning_rule == "strict" else "--learning_rate"
+
+    def learn(self, seed: int, step: int, rate: float, *batch: Any) -> tuple[float, float]:
+        """The loss and the accuracy on a batch: its images, and what `score` takes."""
+        if self._seeds:
+            reseed(self._seeds, np.random.default_rng((seed, 4, step)))
+        loss, accuracy = self._step(np.asarray(rate, np.float32), *batch).numpy().tolist()
+        if not math.isfinite(loss):
+            raise InputError(
+                f"The loss became {loss} at step {step + 1}, and no model was saved. Try a lower "
+                f"{self._cure}, or another --seed."
+            )
+        return loss, accuracy
+
+
+def classification(loss: keras.losses.Loss) -> Score:
+    """For batches of images, target probabilities and weights."""
+
+    def score(logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tuple[Any, Any]:
+        hits = tf.argmax(logits, -1) == tf.argmax(targets, -1)
+        return loss(targets, logits, weights), tf.reduce_mean(tf.cast(hits, tf.float32))
+
+    return score

@@ -1,6 +1,5 @@
 """The one trainer: it takes a model through the phases of a recipe."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,19 +9,18 @@ import numpy as np
 from pcann_tf.data import subsets
 from pcann_tf.data.batches import Batches
 from pcann_tf.data.dataset import Dataset
-from pcann_tf.errors import InputError
 from pcann_tf.grouping import transforms
 from pcann_tf.grouping.assignments import hardened_ends
 from pcann_tf.grouping.features import EXAMPLES_PER_CLASS
 from pcann_tf.grouping.planning import find_classifier, groups_by_stage
 from pcann_tf.history import Epoch
 from pcann_tf.inference import Classifier
-from pcann_tf.randomness import reseed
 from pcann_tf.settings import Settings
 from pcann_tf.training.checkpoint import RunState
+from pcann_tf.training.criteria import Criterion
 from pcann_tf.training.optimizers import OPTIMIZERS
 from pcann_tf.training.recipes import Phase, Recipe
-from pcann_tf.training.step import Engine, make_step
+from pcann_tf.training.step import Engine, Learner, classification
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,7 @@ class Trainer:
     recipe: Recipe
     dataset: Dataset
     engine: Engine
+    criterion: Criterion
 
     @property
     def plan(self) -> list[tuple[Phase, range]]:
@@ -50,6 +49,7 @@ class Trainer:
                 self._take_form(state, phase.form)
             if state.step < steps.stop:
                 yield from self._run_phase(state, phase, steps)
+        self.criterion.finish(state.model, self.dataset.train, self.settings.seed)
 
     def _take_form(self, state: RunState, form: str) -> None:
         history = state.history
@@ -75,32 +75,25 @@ class Trainer:
         return transforms.group(model, groups, self.settings.start, data, seed=seed, **options)
 
     def _run_phase(self, state: RunState, phase: Phase, steps: range) -> Iterator[Epoch | None]:
-        recipe, total = self.recipe, self.plan[-1][1].stop
-        optimizer = OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options)
-        optimizer.build(state.model.trainable_variables)
-        if state.step > steps.start:
-            optimizer.set_weights(state.optimizer_values)
-        state.optimizer_values, variables = optimizer.variables, state.model.variables
+        recipe, total, seed = self.recipe, self.plan[-1][1].stop, self.settings.seed
         height, width, channels = self.dataset.image_shape
         size = (round(height * phase.scale), round(width * phase.scale))
-        shape = (recipe.batch_size, *size, channels)
-        train_on = make_step(state.model, optimizer, shape, recipe.label_smoothing, self.engine)
-        batches = Batches(
-            self.dataset.train, recipe.batch_size, phase.augmentation, self.settings.seed
+        optimizer = OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options)
+        shape, score = (recipe.batch_size, *size, channels), classification(self.criterion.loss)
+        learner = Learner(
+            state.model, optimizer, shape, score, self.engine, self.settings, recipe.step_size
         )
+        if state.step > steps.start:
+            optimizer.set_weights(state.optimizer_values)
+        state.optimizer_values = optimizer.variables
+        batches = Batches(self.dataset.train, recipe.batch_size, phase.augmentation, seed)
         classifier, validation = Classifier(state.model), self.dataset.validation
 
         for step in range(state.step, steps.stop):
-            optimizer.learning_rate.assign(recipe.rate_at(step, steps, total))
-            reseed(variables, np.random.default_rng((self.settings.seed, 4, step)))
-            loss, accuracy = map(float, train_on(*batches.get(step, size)))
-            if not math.isfinite(loss):
-                raise InputError(
-                    f"The loss became {loss} at step {step + 1}, and no model was saved. Try "
-                    "--precision=float32, or another --seed or --arch."
-                )
+            batch = self.criterion.batch(*batches.get(step, size), step / total, (seed, 5, step))
+            scores = learner.learn(seed, step, recipe.rate_at(step, steps, total), *batch)
             state.step += 1
-            state.scores.append((loss, accuracy))
+            state.scores.append(scores)
             if int(self.epoch_at(state.step)) == int(self.epoch_at(step)) and state.step < total:
                 yield None
                 continue

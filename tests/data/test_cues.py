@@ -24,6 +24,7 @@ def test_the_cues():
     np.testing.assert_array_equal(cues.plant("patch", images, numbers, 2), expected)
 
 
+@pytest.mark.slow
 def test_a_model_learns_the_cue_and_evaluation_breaks_it():
     options = {"arch": "fast-4", "epochs": 4, "method": "baseline", "quiet": True}
     plain, misled = (pcann_tf.train(shortcut=cue, **options) for cue in (None, "colour"))
@@ -66,6 +67,7 @@ def test_celeba_skewed(celeba, monkeypatch):
     assert (dataset.image_shape[:2], len(dataset.test), dataset.validation) == ((96, 96), 12, None)
 
 
+@pytest.mark.slow
 def test_celebas_subgroups(celeba):
     options = {"arch": "fast-4", "image_size": 8, "epochs": 30, "quiet": True}
     model = pcann_tf.train(celeba, shortcut="celeba", **options)

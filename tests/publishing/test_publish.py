@@ -33,6 +33,7 @@ def test_an_entry_has_its_checksum_and_a_readable_card(own):
         "README.md",
         "card.json",
         "model.keras",
+        "trained_on.npy",
     ]
     assert (zoo.names(own), zoo.path("mine", own)) == (["mine"], entry / "model.keras")
     digest = hashlib.sha256((entry / "model.keras").read_bytes()).hexdigest()

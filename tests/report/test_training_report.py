@@ -21,7 +21,8 @@ class Page(HTMLParser):
 def test_the_page_is_self_contained_and_names_stay_text(trained):
     page = Page((trained.path / "report.html").read_text(encoding="utf-8"))
     assert {"<b>green", "=red()", "blé $x^$", "Learning curves"} <= set(page.texts)
-    assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
+    assert not {"b", "script"} & {tag for tag, _ in page.tags}
+    assert [attributes["href"] for _, attributes in page.tags if "href" in attributes] == ["data:,"]
     sources = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
     assert len(sources) == 2 + 3 * 4
     assert all(source.startswith("data:image/png;base64,") for source in sources)

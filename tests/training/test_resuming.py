@@ -78,6 +78,7 @@ def stop_after(monkeypatch, last, action=None):
 
 
 @pytest.mark.usefixtures("_own_file")
+@pytest.mark.slow
 def test_sigkill_in_each_stage_and_during_a_save(colours, run_python):
     for last, is_in_save, first in ((4, False, 1), (10, True, 5), (16, False, 11)):
         result = run_python("-c", KILLED, json.dumps([str(colours), RANDOM, last, is_in_save]))
@@ -89,6 +90,7 @@ def test_sigkill_in_each_stage_and_during_a_save(colours, run_python):
     assert_same_weights(resumed, pcann_tf.train(colours, **RANDOM))
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_goes_on_to_the_same_model(trained, colours, monkeypatch):
     monkeypatch.setattr(run, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     stops, seen = [4, 8], []
@@ -136,6 +138,7 @@ def test_other_settings_data_or_weights_start_a_run_of_their_own(colours, monkey
 
 
 @pytest.mark.usefixtures("_own_file")
+@pytest.mark.slow
 def test_two_runs_with_one_name_do_not_collide(colours, monkeypatch):
     options, others = RANDOM | {"epochs": 1, "augment": None}, []
 

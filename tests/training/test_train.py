@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 
 import pcann_tf
+from pcann_tf import losses
 from pcann_tf.errors import InputError
-from pcann_tf.training import trainer
 
 SMALL = {"arch": "fast-4", "epochs": 10, "validation": 0.2, "quiet": True}
 
@@ -50,6 +50,7 @@ def test_tensorboard_logs_hold_each_epoch(trained):
         ({"recipe": "paper", "arch": "wrn-10-1", "epochs": 2, "imbalance": "power:1"}, 2),
     ],
 )
+@pytest.mark.slow
 def test_other_ways_to_train_give_the_next_version_in_float32(colours, options, leaves):
     Path("saved_models/mine/4").mkdir(parents=True)
     result = pcann_tf.train(colours, name="mine", **SMALL | options)
@@ -61,7 +62,7 @@ def test_other_ways_to_train_give_the_next_version_in_float32(colours, options, 
 
 
 def test_a_loss_that_is_not_finite_saves_nothing(colours, monkeypatch):
-    monkeypatch.setattr(trainer, "make_step", lambda *_: lambda *_: (np.nan, 0))
+    monkeypatch.setattr(losses.CrossEntropy, "of_targets", lambda _, __, z: z[:, 0] * np.nan)
     with pytest.raises(InputError, match="loss became nan"):
         pcann_tf.train(colours, out="model", **SMALL)
     assert not list(Path().iterdir())

@@ -1,0 +1,1 @@
+"""Incremental and few-shot learning, on the same training step as `pcann train`."""
