@@ -9,7 +9,6 @@ import pcann_tf
 from pcann_tf.cli.main import main
 from pcann_tf.data.dataset import Examples
 from pcann_tf.protocols import class_splits
-from pcann_tf.protocols.context import RunContext
 from pcann_tf.protocols.episodes import Pool
 from pcann_tf.protocols.fewshot import score_episode
 
@@ -51,24 +50,16 @@ def test_folders_that_share_no_class_keep_their_parts(make_folders, capsys):
     assert "&lt;b&gt;f" in Path("out/report.html").read_text(encoding="utf-8")
 
 
-def test_unseen_digits_are_told_apart_and_a_run_resumes_to_the_same_model(monkeypatch):
+def test_unseen_digits_are_told_apart_and_a_run_resumes_to_the_same_model(stopped_once):
     options = SMALL | {"learning_rule": "fixed_pred", "shots": 5}
-    whole, save = pcann_tf.fewshot(**options), RunContext.save
+    whole = pcann_tf.fewshot(**options)
     (score,) = whole.results.scores
     assert 0.8 < score.low < score.accuracy < score.high
     assert sorted(n for names in whole.results.classes.values() for n in names) == list(
         "0123456789"
     )
 
-    def stop(self, state):
-        save(self, state)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(RunContext, "save", stop)
-        with pytest.raises(KeyboardInterrupt):
-            pcann_tf.fewshot(**options)
-    resumed = pcann_tf.fewshot(**options)
+    resumed = stopped_once(pcann_tf.fewshot, **options)
     models = (keras.models.load_model(run.path / "model.keras") for run in (whole, resumed))
     for found, expected in zip(*(model.get_weights() for model in models), strict=True):
         np.testing.assert_array_equal(found, expected)

@@ -10,7 +10,6 @@ from keras import layers
 import pcann_tf
 from pcann_tf.cli.main import main
 from pcann_tf.protocols import retention
-from pcann_tf.protocols.context import RunContext
 from pcann_tf.protocols.fisher import fisher
 from pcann_tf.protocols.results import summarize
 from pcann_tf.protocols.settings import STRENGTHS
@@ -110,19 +109,9 @@ def test_methods_rules_and_losses_combine(options):
     assert results.average_accuracy > 0.5
 
 
-def test_ewc_forgets_less_and_resumes_to_the_same_result(monkeypatch):
+def test_ewc_forgets_less_and_resumes_to_the_same_result(stopped_once):
     plain, whole = (pcann_tf.incremental(method=m, **SMALL).results for m in ("sgd", "ewc"))
     assert whole.forgetting < plain.forgetting
-    save = RunContext.save
-
-    def stop(self, state):
-        save(self, state)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(RunContext, "save", stop)
-        with pytest.raises(KeyboardInterrupt):
-            pcann_tf.incremental(method="ewc", **SMALL)
-    resumed = pcann_tf.incremental(method="ewc", **SMALL)
+    resumed = stopped_once(pcann_tf.incremental, method="ewc", **SMALL)
     assert resumed.path == Path("reports/digits-incremental/3")
     assert resumed.results.accuracy_matrix == whole.accuracy_matrix

@@ -182,7 +182,8 @@ def read_table(path: Path, label: str | None = None) -> Listing:
             raise InputError(f"{place} has more cells than headings. Put its label in quotes.")
         if part is None:
             raise InputError(f"{place} has the split {cells[splits[0]]!r}, not train, val or test.")
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
+        visible = "".join(filter(str.isprintable, name.casefold()))
+        if (other := spellings.setdefault(visible, name)) != name:
             raise InputError(f"{place} has the label {name!r}, and another has {other!r}. Use one.")
         file, *others = finder.candidates(cells[paths])
         if others:

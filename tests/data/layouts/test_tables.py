@@ -73,6 +73,7 @@ def test_numbers_splits_and_a_chosen_column():
         (CLEAN + "img/d.png,", "Line 5 .* no label"),
         (CLEAN + ",café", "Line 5 .* no path"),
         (CLEAN + "img/d.png,Café", "Line 5 .* 'Café', and another has 'café'"),
+        (CLEAN + "img/d.png,ca\u200bfé", "Line 5 .* and another has 'café'"),
         (CLEAN + "c.png,thé vert", "Line 5 .* c.png again"),
         (CLEAN + "img/d.png,thé, noir", "Line 5 .* more cells"),
         ("path,label,split\nimg/c.png,a,fold1", "Line 2 .* 'fold1'"),
