@@ -36,9 +36,8 @@ def start_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        # Off by default on AVX2 processors, where it is faster too.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # TF_ENABLE_ONEDNN_OPTS stays as it is. Forced on for an AVX2 processor, it speeds large batches
+    # by a quarter, but convolves a batch of one image several hundred times more slowly.
     is_quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
     with quiet_libraries():
         tf = importlib.import_module("tensorflow")

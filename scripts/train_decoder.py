@@ -2,7 +2,7 @@
 
 import sys
 
-from absl import app, flags
+from absl import app, flags, logging
 
 from pcann_tf.errors import InputError
 from pcann_tf.runtime import start_tensorflow
@@ -10,12 +10,13 @@ from pcann_tf.style import encoder
 
 DATA = flags.DEFINE_string("data", None, "Photographs, as for pcann train.", required=True)
 OUT = flags.DEFINE_string("out", None, "A new folder.", required=True)
-STEPS = flags.DEFINE_integer("steps", 5000, "Training steps.", lower_bound=1)
+STEPS = flags.DEFINE_integer("steps", 2500, "Training steps.", lower_bound=1)
 SEED = flags.DEFINE_integer("seed", 0, "Seeds the weights, images and styles.", lower_bound=0)
 ENCODER = flags.DEFINE_string("encoder", encoder.NAME, "A name on Hugging Face, or a folder.")
 
 
 def main(_: list[str]) -> None:
+    logging.set_verbosity(logging.WARNING)
     start_tensorflow()
     from pcann_tf.style.decoder import train_decoder
 
