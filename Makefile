@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
-.PHONY: install install-extras demo test test-extras lint
+.PHONY: install install-extras demo test test-slow test-extras lint
 
 install: $(VENV)/.installed
 
@@ -18,7 +19,10 @@ demo: install
 		--samples=100 --draws=3
 
 test: install
-	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(if $(SLOW),,-m 'not slow')
+	$(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -m slow
 
 # Two extras need an older Keras, so they get an environment of their own.
 install-extras: $(VENV)-extras/.installed

@@ -29,6 +29,7 @@ def cifar100(reference_data):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_recorded_accuracy(name, cifar100):
     card = zoo.card(name)
     assert cifar100.test.digest == card.split["test"]["sha256"]
