@@ -42,4 +42,6 @@ class Classifier(BatchedClassifier):
         )
 
     def forward(self, images: np.ndarray) -> np.ndarray:
+        if len(images) == 1:  # see `runtime.favour_large_batches`
+            return self.forward(np.concatenate([images, images]))[:1]
         return self._traced(images).numpy()

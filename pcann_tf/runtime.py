@@ -31,13 +31,21 @@ def quiet_libraries() -> Iterator[None]:
             os.close(stderr)
 
 
+def favour_large_batches() -> None:
+    """Turn oneDNN on, before TensorFlow starts, in a process that runs only our own batches.
+
+    It is off by default on AVX2 processors. There it speeds training and prediction by a quarter,
+    but convolves a batch of one image several hundred times more slowly.
+    """
+    if platform.machine().lower() in ("x86_64", "amd64") and "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
 def start_tensorflow() -> None:
     """Import TensorFlow, unless the program has."""
     if "tensorflow" in sys.modules:
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    # TF_ENABLE_ONEDNN_OPTS stays as it is. Forced on for an AVX2 processor, it speeds large batches
-    # by a quarter, but convolves a batch of one image several hundred times more slowly.
     is_quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
     with quiet_libraries():
         tf = importlib.import_module("tensorflow")

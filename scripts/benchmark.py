@@ -1,6 +1,6 @@
 """Time pcann_tf against plain float32 Keras WRN-16-8, side by side. Run it on a quiet machine.
 
-python scripts/benchmark.py --data=CIFAR100_FOLDER [--parts=steps,export,...] [-- TRAIN_FLAGS]
+python scripts/benchmark.py --data=CIFAR100_FOLDER [--parts=steps,full,...] [-- TRAIN_FLAGS]
 """
 
 import csv
@@ -28,24 +28,19 @@ from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
 from pcann_tf.training.recipes import Recipe, fast, long_tail
 
-PARTS = (
-    "loading",
-    "streaming",
-    "steps",
-    "rules",
-    "split",
-    "export",
-    "predict",
-    "evaluate",
-    "fraction",
-    "full",
-)
+PARTS = ("loading", "streaming", "steps", "rules", "predict", "evaluate", "fraction", "full")
+# These time single images, so they need a process in which oneDNN is at TensorFlow's default.
+SERVING_PARTS = ("split", "export")
 DATA = flags.DEFINE_string("data", None, "CIFAR-100, as {train,test}/CLASS/*.png.", required=True)
 CHOSEN = flags.DEFINE_list("parts", ",".join(PARTS), "What to measure.")
 OUT = flags.DEFINE_string("out", None, "A folder in which to keep the models and results.json.")
 MODEL = flags.DEFINE_string("model", "cifar100-pcann", "The model to export and to predict with.")
 STEPS = flags.DEFINE_integer("steps", 24, "Timed steps of each network.", lower_bound=2)
-flags.register_validator("parts", set(PARTS).issuperset, f"choose from {', '.join(PARTS)}")
+flags.register_validator(
+    "parts",
+    lambda parts: set(parts) <= set(PARTS) or set(parts) <= set(SERVING_PARTS),
+    f"choose from {', '.join(PARTS)}; or from {', '.join(SERVING_PARTS)}",
+)
 WRN_BATCH = 64
 SERVING_BATCHES = (1, 64)
 Results = dict[str, Any]
@@ -297,6 +292,8 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
         if part in CHOSEN.value:
             results[part] = time_training(folder / part, *options, *train_flags)
 
+    if set(CHOSEN.value) <= set(PARTS):
+        runtime.favour_large_batches()
     runtime.start_tensorflow()
     dataset = load(Settings(data=DATA.value))
     if trained := {"fraction", "full"}.intersection(results):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from pcann_tf.errors import InputError
+from pcann_tf.runtime import favour_large_batches
 
 COMMANDS = {
     "train": "Train a classifier, and save it for Keras and TF Serving.",
@@ -20,6 +21,7 @@ COMMANDS = {
     "export": "Write a model for TF Serving or LiteRT.",
     "zoo": "List the models of a zoo, or describe those named.",
 }
+BATCHED = ("train", "predict", "incremental", "fewshot")
 HELP_FLAGS = {"-h", "--help", "-help", "--helpshort", "--helpfull"}
 INTERRUPTED = 130
 
@@ -45,6 +47,8 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     operands = values([name, *arguments])[1:]
     if operands and not command.OPERANDS:
         raise InputError(f"{name} takes only flags, as --flag=value; got {operands[0]!r}.")
+    if name in BATCHED:
+        favour_large_batches()
     command.run(values.flag_values_dict(), operands)
 
 
