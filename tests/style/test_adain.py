@@ -76,7 +76,7 @@ def test_the_zoos_decoder_keeps_the_shape_and_changes_the_texture(stylizer, name
     photo = np.asarray(Image.fromarray(load_sample_image("flower.jpg")).resize((96, 64)))
     style = stylizer.style_of(textures.default_styles(128)[name])
     plain, styled = (x[0] for x in stylizer.restyle(photo[None], [(style, 0.0), (style, 0.6)]))
-    assert tf.image.psnr(plain, photo, 255) > 18  # a flat image of its mean colour scores 14
+    assert tf.image.psnr(plain, photo, 255) > 18
 
     def distance(image):
         return np.linalg.norm(np.subtract(stylizer.style_of(image), style))
