@@ -81,7 +81,7 @@ def test_the_zoos_decoder_keeps_the_shape_and_changes_the_texture(stylizer, name
     def distance(image):
         return np.linalg.norm(np.subtract(stylizer.style_of(image), style))
 
-    assert distance(styled) < 0.7 * distance(photo)
+    assert distance(styled) < 0.9 * min(distance(photo), distance(plain))
     outlines = [
         ndimage.gaussian_filter(image.mean(axis=-1), 3).ravel() for image in (photo, styled)
     ]
