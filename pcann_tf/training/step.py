@@ -94,9 +94,9 @@ class Learner:
             network = lower(model, batch_shape)
         else:  # the same layers on a new input, whose size may differ from the model's
             network = rewire(model, inputs=keras.Input(batch_shape=batch_shape))
-        rule, variables = Rule(network, settings, step_size), model.trainable_variables
-        optimizer.build(variables)
-        self.optimizer, self._seeds = optimizer, list(filter(is_seed, model.variables))
+        rule = Rule(network, settings, step_size)
+        optimizer.build(model.trainable_variables)
+        self._seeds = list(filter(is_seed, model.variables))
 
         @tf.function(jit_compile=engine.xla, autograph=False)
         def step(rate: tf.Tensor, images: tf.Tensor, *facts: Any) -> tf.Tensor:
