@@ -16,7 +16,11 @@ setup(
     python_requires=">=3.11",
     packages=[*find_packages(include=["pcann_tf*"]), "pcann_tf.bundled_zoo"],
     package_dir={"pcann_tf": "pcann_tf", "pcann_tf.bundled_zoo": "zoo"},
-    package_data={"pcann_tf.report": ["*.html"], "pcann_tf.bundled_zoo": ["*/*/*"]},
+    package_data={
+        "pcann_tf.bundled_zoo": ["*/*/*"],
+        "pcann_tf.report": ["*.html"],
+        "pcann_tf.studies": ["presets/*.toml"],
+    },
     install_requires=[
         "absl-py>=2.1",
         "ai-edge-litert>=2.4",
@@ -39,7 +43,8 @@ setup(
         "tf-explain>=0.3.1",
     ],
     extras_require={
-        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
+        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ray", "ruff"],
+        "ray": ["ray>=2.50"],
         # Earlier releases look for Google Cloud storage by default. It imports, but does not
         # declare, importlib-resources.
         "tfds": ["importlib-resources", "tensorflow-datasets>=4.9.10"],

@@ -24,6 +24,7 @@ _FUNCTIONS = {
     "explain": "evaluation.command",
     "incremental": "protocols.command",
     "fewshot": "protocols.command",
+    "study": "studies.command",
     "publish": "publishing.publish",
     "export": "publishing.export",
 }

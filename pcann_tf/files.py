@@ -54,6 +54,12 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def replace_file(path: Path, content: bytes) -> None:
+    with scratch_folder(path.parent) as scratch:
+        (scratch / path.name).write_bytes(content)
+        (scratch / path.name).replace(path)
+
+
 def flush_to_disk(folder: Path) -> None:
     """So that a power cut cannot leave the folder renamed, but its files empty."""
     for path in folder.rglob("*"):

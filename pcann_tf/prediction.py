@@ -11,10 +11,10 @@ import numpy as np
 from pcann_tf import zoo as zoos
 from pcann_tf.data import images, loading
 from pcann_tf.errors import InputError
+from pcann_tf.escaping import for_spreadsheets
 from pcann_tf.files import PathLike, require_writable, scratch_folder
 from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.stored import StoredModel
-from pcann_tf.spreadsheets import as_text
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,13 @@ def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:
     writer = csv.writer(file)
     writer.writerow(("path", "label", "probability"))
     for item in predictions:
-        writer.writerow((as_text(item.path, "./"), as_text(item.label), f"{item.probability:.6f}"))
+        writer.writerow(
+            (
+                for_spreadsheets(item.path, "./"),
+                for_spreadsheets(item.label),
+                f"{item.probability:.6f}",
+            )
+        )
 
 
 def _target(out: PathLike, data: Any) -> Path:

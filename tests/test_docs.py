@@ -8,6 +8,7 @@ from pcann_tf.evaluation.request import Request
 from pcann_tf.protocols.settings import FewShotSettings, IncrementalSettings
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
+from pcann_tf.studies.plan import PRESETS, make_plan
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -37,6 +38,15 @@ def test_the_predictive_coding_example_runs():
     names = {}
     exec(re.search(r"```python\n(.*?)```", page("predictive-coding.md"), re.DOTALL)[1], names)
     assert (names["model"](names["x"] / 16).numpy().argmax(axis=1) == names["y"]).mean() > 0.85
+
+
+def test_the_study_example_is_valid():
+    Path("example.toml").write_text(
+        re.search(r"```toml\n(.*?)```", page("studies.md"), re.DOTALL)[1]
+    )
+    plan = make_plan(None, "example.toml", None, None)
+    assert [grid.columns for grid in plan.grids] == [["ce", "balanced_softmax"], ["plain", "deep"]]
+    assert [name for name in PRESETS if f"`{name}`" not in page("studies.md")] == []
 
 
 def test_every_flag_and_card_key_is_documented():

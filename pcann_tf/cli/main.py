@@ -17,6 +17,7 @@ COMMANDS = {
     "explain": "Show where models, and their branches, look.",
     "incremental": "Learn classes a task at a time, and measure what is forgotten.",
     "fewshot": "Train a prototypical network, and test it on unseen classes.",
+    "study": "Run a grid of runs, and compare the methods over seeds.",
     "publish": "Check a saved model and add it to a zoo.",
     "export": "Write a model for TF Serving or LiteRT.",
     "zoo": "List the models of a zoo, or describe those named.",

@@ -3,7 +3,7 @@
 import logging
 import os
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -57,7 +57,15 @@ def has_image_suffix(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def find_images(folder: PathLike, ancestors: tuple[str, ...] = ()) -> list[str]:
+def _may_be_image(name: str) -> bool:
+    return has_image_suffix(name) or "." not in name
+
+
+def find_images(
+    folder: PathLike,
+    ancestors: tuple[str, ...] = (),
+    is_wanted: Callable[[str], bool] = _may_be_image,
+) -> list[str]:
     """The image files at any depth below `folder`, in an order that every system agrees on."""
     real = os.path.realpath(folder)
     if real in ancestors:  # a link back to a folder above
@@ -67,8 +75,8 @@ def find_images(folder: PathLike, ancestors: tuple[str, ...] = ()) -> list[str]:
         if not is_visible(entry.name):
             continue
         if entry.is_dir():
-            found += find_images(entry.path, (*ancestors, real))
-        elif has_image_suffix(entry.name) or "." not in entry.name:
+            found += find_images(entry.path, (*ancestors, real), is_wanted)
+        elif is_wanted(entry.name):
             found.append(entry.path)
     return found
 

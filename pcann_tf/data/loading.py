@@ -55,6 +55,12 @@ FOLDER_LAYOUTS: list[Layout] = [
 ]
 
 
+def _layout(path: Path) -> Callable[..., Listing] | None:
+    """The reader of a file or a folder."""
+    layouts = FOLDER_LAYOUTS if path.is_dir() else FILE_LAYOUTS if path.exists() else []
+    return next((read for fits, read in layouts if fits(path)), None)
+
+
 def _reader(data: Any) -> tuple[str, Callable[..., Listing]]:
     """The data's name, which has no path in it, and its reader."""
     if not isinstance(data, str):
@@ -62,9 +68,8 @@ def _reader(data: Any) -> tuple[str, Callable[..., Listing]]:
     path = Path(data).expanduser()
     if path.exists():
         name = path.absolute().name if path.name not in ("", "..") else path.resolve().name
-        for fits, read in FOLDER_LAYOUTS if path.is_dir() else FILE_LAYOUTS:
-            if fits(path):
-                return name, partial(read, path)
+        if read := _layout(path):
+            return name, partial(read, path)
         raise InputError(
             f"{data} is not a .csv, .npz or IDX file. Unpack an archive, or save a "
             "spreadsheet as CSV."
@@ -81,14 +86,23 @@ def _reader(data: Any) -> tuple[str, Callable[..., Listing]]:
 
 def domains_of(data: str) -> list[str]:
     """What `--domain` can choose from, in a folder."""
-    path, (_, reader) = Path(data).expanduser(), _reader(data)
-    if getattr(reader, "func", None) is folders.read_folders:
+    path = Path(data).expanduser()
+    if _layout(path) is folders.read_folders:
         return folders.domain_folders(path)
     return benchmarks.listed_domains(path) if path.is_dir() else []
 
 
 def is_omniglot(data: str) -> bool:
-    return getattr(_reader(data)[1], "func", None) is benchmarks.read_omniglot
+    return _layout(Path(data).expanduser()) is benchmarks.read_omniglot
+
+
+def table_of(data: str) -> Path | None:
+    """The table that lists the data's files, if there is one."""
+    path = Path(data).expanduser()
+    reader = _layout(path)
+    if reader is _read_lone_table:
+        return _lone_table(path)
+    return path if reader is tables.read_table else None
 
 
 def _list(

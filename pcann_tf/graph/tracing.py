@@ -143,6 +143,6 @@ def positions(step: Step) -> int:
     return math.prod(side or 1 for side in (shape[2:] if is_first else shape[1:-1]))
 
 
-def multiply_adds(model: keras.Model) -> int:
+def multiply_adds(model: keras.Model, input_shape: tuple[int, ...] | None = None) -> int:
     """Multiply-adds for one example in the dense and convolution layers."""
-    return sum(kernel_size(step) * positions(step) for step in trace(model).steps)
+    return sum(kernel_size(step) * positions(step) for step in trace(model, input_shape).steps)

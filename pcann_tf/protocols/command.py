@@ -105,6 +105,11 @@ def incremental(
     return job.run(settings, dataset, list(map(len, tasks)), make)
 
 
+def with_usual_size(settings: FewShotSettings, is_omniglot: bool) -> FewShotSettings:
+    usual = OMNIGLOT_SIDE if is_omniglot else None
+    return replace(settings, image_size=settings.image_size or usual)
+
+
 def _check_sizes(dataset: Dataset, shots: int, turns: int) -> None:
     counts = np.bincount(dataset.train.labels)
     if small := [name for name, n in zip(dataset.classes, counts, strict=True) if n <= shots]:
@@ -133,8 +138,7 @@ def fewshot(
     description, in_memory = loading.describe(data)
     settings, job = FewShotSettings(data=description, **options), _Job("fewshot", out, quiet)
     is_omniglot = in_memory is None and loading.is_omniglot(description)
-    if is_omniglot:
-        settings = replace(settings, image_size=settings.image_size or OMNIGLOT_SIDE)
+    settings = with_usual_size(settings, is_omniglot)
     dataset, homes = loading.read_classes(settings.data_settings, in_memory, classes)
     homes = class_splits.omniglot_parts(dataset.classes) if is_omniglot else homes
     turns = (

@@ -47,6 +47,11 @@ def _in_batches(examples: Examples) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield examples.images[rows].astype(np.float32), examples.labels[rows]
 
 
+def arch_for(settings: IncrementalSettings, dataset: Dataset) -> str:
+    *sides, channels = dataset.image_shape
+    return settings.arch or ("cnn" if channels == 3 and min(sides) >= MIN_CNN_SIDE else "mlp")
+
+
 class IncrementalRun:
     def __init__(
         self,
@@ -55,10 +60,8 @@ class IncrementalRun:
         tasks: list[np.ndarray],
         context: RunContext,
     ) -> None:
-        *sides, channels = dataset.image_shape
-        arch = "cnn" if channels == 3 and min(sides) >= MIN_CNN_SIDE else "mlp"
         strength = settings.strength or STRENGTHS[settings.method]
-        self.settings = replace(settings, arch=settings.arch or arch, strength=strength)
+        self.settings = replace(settings, arch=arch_for(settings, dataset), strength=strength)
         self.dataset, self.tasks, self.context = dataset, tasks, context
         self.criterion = criterion_for(settings.loss, dataset.train, label_smoothing=0.0)
         task_of = np.repeat(np.arange(len(tasks)), list(map(len, tasks)))

@@ -1,18 +1,13 @@
 """The model card as a page for people."""
 
-import re
 import shlex
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from pcann_tf.escaping import for_markdown
 from pcann_tf.publishing.card import AnyCard, Card, DecoderCard
 from pcann_tf.settings import Settings
-
-
-def _text(value: object) -> str:
-    """Users' words, with nothing left that Markdown would act on."""
-    return re.sub(r"([\\`*\[\]<>|#&~!$]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(str(value).split()))
 
 
 def training_command(card: Card) -> str:
@@ -64,9 +59,10 @@ Description = tuple[str, dict[str, str], list[str], str]
 
 
 def _decoder(card: DecoderCard) -> Description:
+    layer, network = (for_markdown(card.encoder[key]) for key in ("layer", "name"))
     summary = (
-        f"It turns the {_text(card.encoder['layer'])} features of {_text(card.encoder['name'])} "
-        "back into an image, for the texture test (AdaIN; Huang and Belongie 2017)."
+        f"It turns the {layer} features of {network} back into an image, for the texture test "
+        "(AdaIN; Huang and Belongie 2017)."
     )
     rows = {
         "Input": f"feature maps of any size, with {card.input_shape[-1]} channels",
@@ -81,11 +77,11 @@ def _decoder(card: DecoderCard) -> Description:
 
 def _classifier(card: Card) -> Description:
     summary = (
-        f"An image classifier trained on {_text(card.settings['data'])}. It gives every image one "
-        "of its classes, and its accuracy holds only for images like its test set."
+        f"An image classifier trained on {for_markdown(card.settings['data'])}. It gives every "
+        "image one of its classes, and its accuracy holds only for images like its test set."
     )
     groups = (
-        f"{number}. {len(names)} classes: {_text(', '.join(names))}"
+        f"{number}. {len(names)} classes: {for_markdown(', '.join(names))}"
         for number, names in enumerate(card.groups, start=1)
     )
     more = ["## Groups" if len(card.groups) > 1 else "## Classes", "\n".join(groups)]
@@ -102,11 +98,11 @@ def render(card: AnyCard) -> str:
     summary, rows, more, command = DESCRIBERS[card.kind](card)
     rows["SHA-256 of model.keras"] = str(card.sha256)
     sections = [
-        f"# {_text(card.name)}, version {card.version}",
+        f"# {for_markdown(card.name)}, version {card.version}",
         summary,
-        _text(card.notes or ""),
+        for_markdown(card.notes or ""),
         "| Fact | Value |\n|---|---|\n"
-        + "\n".join(f"| {k} | {_text(v)} |" for k, v in rows.items()),
+        + "\n".join(f"| {k} | {for_markdown(v)} |" for k, v in rows.items()),
         "## Use",
         "It needs Keras 3 and nothing of pcann_tf.",
         '```python\nimport keras\n\nmodel = keras.models.load_model("model.keras")\n```',

@@ -1,4 +1,4 @@
-"""Figures of an evaluation's tables and galleries."""
+"""Figures of tables and galleries."""
 
 import math
 import textwrap
@@ -16,6 +16,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pcann_tf.data.images import with_channels
 from pcann_tf.evaluation.results import Gallery, Row, Table
+from pcann_tf.report.tables import metric_label
+from pcann_tf.studies import results as studies
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
@@ -75,6 +77,12 @@ def _lines(axes: Axes, rows: Sequence[Row], models: int) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=all(x == int(x) for x in places)))
 
 
+def _legend(figure: Figure, names: dict[int, str]) -> None:
+    marks = [Line2D([], [], **_look(number)) for number in names]
+    labels = [_wrapped(name, 30) for name in names.values()]
+    figure.legend(marks, labels, loc="outside upper center", ncols=2, frameon=False)
+
+
 def chart(table: Table, names: Sequence[str]) -> Figure:
     """A row with an `x` and no panel is a point in every panel."""
     points = [row for row in table.rows if row.x is not None]
@@ -99,9 +107,28 @@ def chart(table: Table, names: Sequence[str]) -> Figure:
         axes.set_xlabel(table.x_label)
     for axes in grid[:, 0]:
         axes.set_ylabel(table.y_label)
-    marks = [Line2D([], [], **_look(model)) for model in range(len(names))]
-    labels = [_wrapped(name, 30) for name in names]
-    figure.legend(marks, labels, loc="outside upper center", ncols=2, frameon=False)
+    _legend(figure, dict(enumerate(names)))
+    return figure
+
+
+def gaps(table: studies.Table) -> Figure:
+    """Each column's difference from the first, with its interval."""
+    others, count = dict(list(enumerate(table.columns))[1:]), len(table.rows)
+    height = 1.3 + count * (0.2 + 0.1 * len(others))
+    figure = Figure(figsize=(7.5, height), layout="constrained")
+    axes = figure.subplots()
+    for place, row in enumerate(table.rows):
+        for number in others:
+            if gap := row.cells[number].gap:
+                y = place + 0.7 * (number - len(table.columns) / 2) / len(others)
+                margin = None if gap.high is None else 100 * (gap.high - gap.value)
+                axes.errorbar(100 * gap.value, y, xerr=margin, markersize=4, **_look(number))
+    has_metrics = len({row.metric for row in table.rows}) > 1
+    labels = [row.label + f": {metric_label(row.metric)}" * has_metrics for row in table.rows]
+    axes.set_yticks(range(count), [_wrapped(label, 45) for label in labels])
+    axes.axvline(0, color="grey", linewidth=0.8)
+    axes.set(ylim=(count - 0.5, -0.5), xlabel=_wrapped(f"points above {table.columns[0]}", 60))
+    _legend(figure, others)
     return figure
 
 

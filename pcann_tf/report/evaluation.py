@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from pcann_tf.escaping import for_spreadsheets
 from pcann_tf.evaluation.results import Evaluation, Findings, Gallery, Table
-from pcann_tf.files import scratch_folder, to_json
+from pcann_tf.files import replace_file, to_json
 from pcann_tf.report import charts, pages
-from pcann_tf.spreadsheets import as_text
 
 FIGURE_FORMATS = ("pdf", "png")
 COLUMNS = ("condition", "model", "value", "low", "high", "count", "difference", "p_value")
@@ -46,7 +46,9 @@ class ReportWriter:
                 for number, (name, score) in enumerate(zip(names, row.scores, strict=True)):
                     if score:
                         numbers = (*astuple(score), *gaps.get(number, ("", "")))
-                        writer.writerow((as_text(row.label), as_text(name), *numbers))
+                        writer.writerow(
+                            (for_spreadsheets(row.label), for_spreadsheets(name), *numbers)
+                        )
 
     def _write_maps(self, gallery: Gallery) -> None:
         rows = {name: [item.heat for item in items] for name, items in gallery.rows}
@@ -64,15 +66,10 @@ class ReportWriter:
                 self._write_figure(gallery.key, charts.contact_sheet(gallery))
                 self._write_maps(gallery)
 
-    def _replace(self, name: str, content: bytes) -> None:
-        with scratch_folder(self.folder) as scratch:
-            (scratch / name).write_bytes(content)
-            (scratch / name).replace(self.folder / name)
-
     def write(self, results: Evaluation) -> None:
-        self._replace("results.json", to_json(results.as_json()))
+        replace_file(self.folder / "results.json", to_json(results.as_json()))
         for name in results.tests.keys() - self._written:
             self._write_findings(results.tests[name].findings, [m.name for m in results.models])
             self._written.add(name)
         page = pages.render("evaluation.html", results=results, figures=self._addresses)
-        self._replace("report.html", page.encode())
+        replace_file(self.folder / "report.html", page.encode())

@@ -160,6 +160,12 @@ class _Finder:
         ] or [direct]  # to be reported with the other unreadable files
 
 
+def files_named(path: Path) -> list[str]:
+    table, finder = _Table.read(path), _Finder(path.parent)
+    column = table.path_column()
+    return [file for _, cells in table.rows for file in finder.candidates(cells[column])]
+
+
 def _label(cell: str) -> str:
     """A spreadsheet may write the class 1 as 1.0."""
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", canonical(" ".join(cell.split())))
