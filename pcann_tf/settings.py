@@ -127,6 +127,10 @@ class Settings(RuleSettings, DataSettings):
         return bool(self.arch) and not is_built_in(str(self.arch))
 
     @property
+    def splits_deep(self) -> bool:
+        return len(self.group_counts) > 1 or bool(self.start)
+
+    @property
     def group_counts(self) -> list[int]:
         given: Any = self.groups
         parts = given if isinstance(given, list | tuple) else str(given).split(",")
@@ -156,7 +160,7 @@ class Settings(RuleSettings, DataSettings):
                 f"method {self.method} needs two stages, to group and to fine-tune; stages=1 is "
                 "for the baseline."
             )
-        if self.loss == "ldam" and self.method != "baseline" and (len(counts) > 1 or self.start):
+        if self.loss == "ldam" and self.method != "baseline" and self.splits_deep:
             raise InputError(
                 "ldam's cosine classifier divides by the length of all the features, so only the "
                 "classifier can be split; give groups one number, and no start."

@@ -123,7 +123,8 @@ def _probe(extractor: keras.Model, dataset: Dataset) -> Weights:
     }
 
 
-def classifier_for(source: Source, dataset: Dataset) -> keras.Model:
+def classifier_for(source: Source, dataset: Dataset, keep_statistics: bool = True) -> keras.Model:
+    """New statistics would shift every feature, which a few images then cannot put right."""
     graph = _trace(source, dataset.image_shape[:2])
     features, old_weights = _old_head(source, graph)
     steps = graph.needed_for(features)
@@ -155,4 +156,5 @@ def classifier_for(source: Source, dataset: Dataset) -> keras.Model:
     for layer in model.layers:
         if isinstance(layer, layers.BatchNormalization):
             layer.momentum = min(layer.momentum, MAX_MOMENTUM)
+            layer.trainable = layer.trainable and not keep_statistics
     return model

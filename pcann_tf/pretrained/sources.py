@@ -18,8 +18,8 @@ from pcann_tf.publishing.stored import MODEL_FILE, StoredModel, load_keras
 from pcann_tf.runtime import import_extra, start_tensorflow
 from pcann_tf.settings import Settings
 
-# A third of the work of ImageNet's 224 pixels, for a few points of accuracy.
-DEFAULT_SIDE = 128
+# Half the work of ImageNet's 224 pixels. Below it, features get clearly worse.
+DEFAULT_SIDE = 160
 
 
 @dataclass(frozen=True)

@@ -82,11 +82,14 @@ def _max_pool(layer: keras.layers.MaxPooling2D, x: tf.Tensor) -> tf.Tensor:
 
 def _normalize(layer: keras.layers.BatchNormalization, x: tf.Tensor) -> tf.Tensor:
     rows = tf.reshape(x, (-1, x.shape[-1]))
-    mean = tf.reduce_mean(rows, 0)
-    centred = rows - mean
-    variance = tf.reduce_mean(centred**2, 0)
-    for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
-        moving.assign(layer.momentum * moving + (1 - layer.momentum) * value)
+    if layer.trainable:
+        mean = tf.reduce_mean(rows, 0)
+        centred = rows - mean
+        variance = tf.reduce_mean(centred**2, 0)
+        for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
+            moving.assign(layer.momentum * moving + (1 - layer.momentum) * value)
+    else:
+        centred, variance = rows - layer.moving_mean, layer.moving_variance
     scale = tf.math.rsqrt(variance + layer.epsilon) * (layer.gamma if layer.scale else 1.0)
     return tf.reshape(centred * scale + (layer.beta if layer.center else 0.0), tf.shape(x))
 
@@ -109,7 +112,7 @@ LOWERINGS: dict[str, tuple[Lowering, dict[str, Any]]] = {
     "GroupedConv2D": (_convolve_grouped, PLAIN_CONVOLUTION),
     "MaxPooling2D": (_max_pool, {}),
     "ZeroPadding2D": (lambda layer, x: tf.pad(x, [*layer.padding, (0, 0), (0, 0)]), {}),
-    "BatchNormalization": (_normalize, {"axis": [-1, 3], "trainable": [True]}),
+    "BatchNormalization": (_normalize, {"axis": [-1, 3]}),
     "GlobalMaxPooling2D": (lambda _, x: tf.reduce_max(x, (0, 1)), POOLED_TO_ROWS),
     "GlobalAveragePooling2D": (lambda _, x: tf.reduce_mean(x, (0, 1)), POOLED_TO_ROWS),
     "Take": (_take, {"axis": [3]}),

@@ -138,14 +138,16 @@ def _fine_tuning(settings: Settings, dataset: Dataset) -> Recipe:
     """A trained network knows which classes are alike, so grouping starts at once."""
     count = len(dataset.train)
     crops = Augmentation(mirror=_mirror(settings, dataset), zoom=0.25, jitter=0.15)
+    # A deep split has to move most weights. Otherwise they are nearly right as they are.
+    rate = 5e-4 if settings.splits_deep else 1e-4
     return Recipe(
         arch=settings.arch or "",
         epochs=settings.epochs or round(5 * max(1000 / count, 1) ** 0.5),
         batch_size=min(32, count),
         phases=(Phase("grouped", 0.4, crops), Phase("tree", 0.6, crops)),
         optimizer="fine_tuning_adam",
-        optimizer_options={"classifier_rate": 10.0},
-        learning_rate=5e-4,
+        optimizer_options={"classifier_rate": 5e-3 / rate},
+        learning_rate=rate,
         schedule="triangle",
         label_smoothing=0.1,
         group_options=SEEDED,

@@ -52,7 +52,7 @@ class Run:
         self.name, self.work, self.hardware = name, work, runtime.describe_hardware()
         keras.utils.set_random_seed(settings.seed)
         if source:
-            model = classifier_for(source, dataset)
+            model = classifier_for(source, dataset, keep_statistics=not settings.splits_deep)
         else:
             shape, classes = dataset.image_shape, len(dataset.classes)
             model = models.build(recipe.arch, shape, classes, dataset.train.sample())

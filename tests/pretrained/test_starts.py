@@ -74,6 +74,15 @@ def test_a_file_is_fine_tuned_into_a_deep_tree_that_gives_logits(colours):
     assert not np.allclose(np.sum(model(PIXELS), axis=1), 1)
 
 
+def test_normalisation_is_kept_unless_the_split_is_deep(colours):
+    save_own()
+    options = {"preprocessing": "unit", "epochs": 1, "method": "baseline", "quiet": True}
+    for groups, is_kept in (("2", True), ("2,2", False)):
+        path = pcann_tf.train(colours, arch="own.keras", groups=groups, **options).path
+        (variance,) = (w for w in keras.saving.load_model(path).weights if "variance" in w.name)
+        assert np.all(variance.numpy() == 1) == is_kept
+
+
 def test_a_tree_with_the_same_classes_keeps_its_answers_in_the_data_s_order(trained, colours):
     source, dataset, model = adapt(colours, trained.path)
     expected = np.array(source.network(PIXELS))

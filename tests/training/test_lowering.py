@@ -37,6 +37,7 @@ def mixed():
             keras.layers.ZeroPadding2D(((1, 2), (3, 0))),
             keras.layers.MaxPooling2D(3, 2),
             keras.layers.ReLU(200.0),
+            keras.layers.BatchNormalization(moving_mean_initializer="ones", trainable=False),
             keras.layers.Conv2D(4, 3, padding="same", dilation_rate=2),
             keras.layers.BatchNormalization(),
             keras.layers.Flatten(),
