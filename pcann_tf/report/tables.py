@@ -66,10 +66,13 @@ def as_plain(table: Table) -> str:
     return "\n".join([table.title, *rows, caption(table)])
 
 
+def markdown_grid(lines: Sequence[Sequence[str]]) -> str:
+    headings, *rows = (f"| {' | '.join(map(for_markdown, line))} |" for line in lines)
+    return "\n".join([headings, "|---" * len(lines[0]) + "|", *rows])
+
+
 def as_markdown(table: Table) -> str:
-    headings, *rows = (f"| {' | '.join(map(for_markdown, line))} |" for line in as_lines(table))
-    rule = "|---" * len(as_lines(table)[0]) + "|"
-    return "\n".join([headings, rule, *rows, "", for_markdown(caption(table))])
+    return f"{markdown_grid(as_lines(table))}\n\n{for_markdown(caption(table))}"
 
 
 def as_latex(table: Table) -> str:
