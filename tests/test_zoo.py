@@ -10,7 +10,7 @@ from pcann_tf.data.loading import load
 from pcann_tf.inference import Classifier
 from pcann_tf.settings import Settings
 
-NAMES = ["cifar100-baseline", "cifar100-pcann"]
+NAMES = ["cifar100-baseline", "cifar100-pcann", "cifar100-pcann-deep"]
 
 
 def test_names():
@@ -35,6 +35,12 @@ def test_recorded_accuracy(name, cifar100):
     assert cifar100.test.digest == card.split["test"]["sha256"]
     accuracy = Classifier(zoo.load(name)).accuracy(cifar100.test)
     assert accuracy == pytest.approx(card.metrics["accuracy"], abs=5e-4)
+
+
+def test_the_deep_tree_saves_weights_and_work():
+    whole, tree = zoo.card("cifar100-baseline"), zoo.card("cifar100-pcann-deep")
+    assert tree.params < 0.55 * whole.params
+    assert tree.multiply_adds < 0.7 * whole.multiply_adds
 
 
 def test_the_groups_keep_superclasses_together(reference_data):
