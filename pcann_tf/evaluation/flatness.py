@@ -15,21 +15,26 @@ LEVELS = [
 ]
 
 
+def _half(sample: Sample) -> int:
+    return -(-len(sample) // 2)
+
+
 def _under_noise(subject: Subject, sample: Sample, seed: int, draws: int) -> np.ndarray:
-    """Accuracy at each level, in each draw."""
+    """Accuracy at each level, in each draw. Each draw has its own noise and images."""
     variables = [v for v in subject.model.trainable_variables if "float" in v.dtype]
     weights, accuracies = [v.numpy() for v in variables], np.empty((len(LEVELS), draws))
     scales = [np.sqrt(np.mean(weight**2)) for weight in weights]
     try:
         for draw in range(draws):
             rng = np.random.default_rng((seed, draw))
+            images = sample.take(np.sort(rng.permutation(len(sample))[: _half(sample)]))
             noises = [rng.standard_normal(weight.shape, np.float32) for weight in weights]
             for number, (kind, level) in enumerate(LEVELS):
                 for variable, weight, scale, noise in zip(
                     variables, weights, scales, noises, strict=True
                 ):
                     variable.assign(weight + level * (scale if kind == RELATIVE else 1) * noise)
-                accuracies[number, draw] = sample.correct([subject]).mean()
+                accuracies[number, draw] = images.correct([subject]).mean()
     finally:
         for variable, weight in zip(variables, weights, strict=True):
             variable.assign(weight)
@@ -46,11 +51,12 @@ def measure(bench: Bench) -> Findings:
     rows = [statistics.of_images("no noise", clean, x=0)]
     for (kind, level), values in zip(LEVELS, np.stack(noisy, axis=1), strict=True):
         label, place = f"{kind} {level}", {"panel": kind, "x": level}
-        rows.append(statistics.of_draws(label, values, False, 1 / len(sample), **place))
+        rows.append(statistics.of_draws(label, values, False, 1 / _half(sample), **place))
     method = (
         f"Top-1 accuracy on {drawn}, with Gaussian noise on the trainable weights, over "
-        f"{request.draws} draws; a slower fall means a flatter minimum. Relative noise is a share "
-        "of each tensor's root mean square, and so is the fairer one under batch normalisation."
+        f"{request.draws} draws, each on a random half of them; a slower fall means a flatter "
+        "minimum. Relative noise is a share of each tensor's root mean square, and so is the "
+        "fairer one under batch normalisation."
     )
     look = {"chart": "lines", "x_label": "standard deviation", "y_label": "training accuracy"}
     return Findings([bench.table("flatness", "Flatness", method, rows, **look)])

@@ -19,7 +19,7 @@ from pcann_tf.style.adain import Moments, Stylizer, working_size
 ALPHAS = (0.2, 0.4, 0.6)
 MIN_SIDE, MAX_STYLES = 16, 16
 # The encoder's first maps take about a kilobyte for each pixel.
-BATCH_PIXELS = 32 * 64 * 64
+BATCH_PIXELS = 128 * 64 * 64
 
 
 def _styles(bench: Bench, side: int) -> list[tuple[str, np.ndarray]]:

@@ -12,11 +12,11 @@ import tensorflow as tf
 
 from pcann_tf.errors import InputError
 from pcann_tf.graph.copying import rewire
+from pcann_tf.graph.lowering import can_lower, convolutions, lower
 from pcann_tf.graph.tracing import multiply_adds
 from pcann_tf.randomness import is_seed, reseed
 from pcann_tf.settings import DEFAULT_STEP_SIZE, RuleSettings, Settings
 from pcann_tf.training.learning_rules import Rule
-from pcann_tf.training.lowering import can_lower, convolutions, lower
 
 # Below this many forward multiply-adds in a whole run, compiling costs more time than it saves.
 MIN_WORK_FOR_XLA = 3e11

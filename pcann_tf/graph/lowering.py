@@ -1,4 +1,4 @@
-"""A faster way to run a model's training pass on a CPU, on the model's own variables.
+"""A faster way to run a model on a CPU, on the model's own variables.
 
 Feature maps are kept as (H, W, N, C), and every convolution becomes matrix products, which XLA
 runs well and fuses with what lies between them. A layer without a row in `LOWERINGS` runs as it
@@ -13,9 +13,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pcann_tf.graph import winograd
 from pcann_tf.graph.copying import rewire
 from pcann_tf.layers import GroupedConv2D
-from pcann_tf.training import winograd
 
 # With fewer channels, Winograd's transforms cost more than they save.
 MIN_WINOGRAD_CHANNELS = 16
@@ -80,9 +80,11 @@ def _max_pool(layer: keras.layers.MaxPooling2D, x: tf.Tensor) -> tf.Tensor:
     return functools.reduce(tf.maximum, _windows(layer, x, layer.pool_size, -np.inf))
 
 
-def _normalize(layer: keras.layers.BatchNormalization, x: tf.Tensor) -> tf.Tensor:
+def _normalize(
+    layer: keras.layers.BatchNormalization, x: tf.Tensor, training: bool = True
+) -> tf.Tensor:
     rows = tf.reshape(x, (-1, x.shape[-1]))
-    if layer.trainable:
+    if training and layer.trainable:
         mean = tf.reduce_mean(rows, 0)
         centred = rows - mean
         variance = tf.reduce_mean(centred**2, 0)
@@ -120,6 +122,7 @@ LOWERINGS: dict[str, tuple[Lowering, dict[str, Any]]] = {
     "ReLU": (_as_is, {}),
     "Add": (_as_is, {}),
 }
+HARMLESS = ("InputLayer", "Rescaling", "Dense", "Dropout", "Flatten", "Concatenate", "Identity")
 
 
 def _lowering_for(layer: Any) -> Lowering | None:
@@ -140,6 +143,13 @@ def can_lower(model: keras.Model) -> bool:
     return all(map(_lowering_for, convolutions(model)))
 
 
+def gains_from_lowering(model: keras.Model) -> bool:
+    """Whether the model has convolutions, and nothing that XLA might refuse or run slowly."""
+    plain = all(_lowering_for(item) or type(item).__name__ in HARMLESS for item in model.layers)
+    is_float32 = all(layer.compute_dtype == "float32" for layer in model.layers)
+    return plain and is_float32 and bool(convolutions(model))
+
+
 class Lowered(keras.Layer):
     """Runs `layer` through `lowering`, and holds it so that its variables stay tracked."""
 
@@ -152,8 +162,8 @@ class Lowered(keras.Layer):
         return self.lowering(x)
 
 
-def lower(model: keras.Model, batch_shape: tuple[int, ...]) -> keras.Model:
-    """A model that computes `model(x, training=True)` from the same variables."""
+def lower(model: keras.Model, batch_shape: tuple[int, ...], training: bool = True) -> keras.Model:
+    """A model that computes `model(x, training=training)` from the same variables."""
     spatial_first: set[int] = set()
 
     def arrange(structure: Any, wanted: bool) -> Any:
@@ -169,7 +179,8 @@ def lower(model: keras.Model, batch_shape: tuple[int, ...]) -> keras.Model:
         ranks = {x.ndim for x in keras.tree.flatten(args) if isinstance(x, keras.KerasTensor)}
         if lowering is None or len(ranks) != 1:
             return layer(*arrange(args, False), **arrange(kwargs, False))
-        y = Lowered(layer, lowering, args[1:])(arrange(args[0], True))
+        constants = (training,) if lowering is _normalize else args[1:]
+        y = Lowered(layer, lowering, constants)(arrange(args[0], True))
         spatial_first.add(id(y))
         return y
 

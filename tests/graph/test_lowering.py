@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pcann_tf
-from pcann_tf.training import winograd
-from pcann_tf.training.lowering import can_lower, lower
+from pcann_tf.graph import winograd
+from pcann_tf.graph.lowering import can_lower, gains_from_lowering, lower
 
 
 def assert_close(found, expected, share):
@@ -90,3 +90,4 @@ def test_outputs_gradients_and_statistics_match_keras(make):
 def test_a_convolution_with_no_lowering_rules_it_out():
     assert can_lower(deep())
     assert not can_lower(mixed())
+    assert not gains_from_lowering(keras.Sequential([keras.Input((9, 11, 3)), mixed()]))
