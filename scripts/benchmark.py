@@ -235,15 +235,17 @@ def rates(predictors: dict[str, Callable[[Any], Any]], dataset: Dataset) -> Resu
 
 
 def time_split(dataset: Dataset) -> Results:
-    """The default network, whole and as a deep tree. Training changes neither's speed."""
+    """The zoo's network and its deep tree, and two untrained ways to the same saving."""
     from pcann_tf.graph.tracing import multiply_adds
     from pcann_tf.grouping.planning import groups_by_stage
 
-    whole = untrained(fast(Settings(), dataset).arch, dataset)
-    models = {"whole": whole}
-    for counts in ("2,2,2", "2,4,4"):
-        groups = groups_by_stage(whole, Settings(groups=counts).group_counts)
-        models[counts] = pcann_tf.split(pcann_tf.group(whole, groups))
+    whole = pcann_tf.zoo.load("cifar100-baseline")
+    models = {
+        "whole": whole,
+        "2,2,2": pcann_tf.zoo.load("cifar100-pcann-deep"),
+        "narrowed": untrained("fast-50", dataset),
+        "2,4,4": pcann_tf.split(pcann_tf.group(whole, groups_by_stage(whole, [2, 4, 4]))),
+    }
     return {
         "weights": {name: model.count_params() for name, model in models.items()},
         "multiply_adds": {name: multiply_adds(model) for name, model in models.items()},

@@ -41,7 +41,7 @@ def _gallery(
         image = sample.largest.images[[number * len(sample) // len(styles)]]
         results = stylizer.restyle(image, [(statistic, alpha) for alpha in alphas])
         pictures = [
-            Picture(images.from_array(result, image.shape[1:3])[0], f"alpha {alpha:g}")
+            Picture(result[0], f"alpha {alpha:g}")
             for alpha, result in zip(alphas, results, strict=True)
         ]
         rows.append((name, [Picture(style, "style"), Picture(image[0], "original"), *pictures]))

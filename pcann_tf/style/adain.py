@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from pcann_tf import zoo
-from pcann_tf.data.images import Size, from_array
+from pcann_tf.data.images import Size, with_channels
 from pcann_tf.errors import InputError
 from pcann_tf.publishing.card import DecoderCard
 from pcann_tf.style import encoder
@@ -37,6 +37,11 @@ def working_size(size: Sequence[int]) -> Size:
     return height, width
 
 
+def _resized(images: Any, size: Sequence[int]) -> Any:
+    """By Lanczos's filter: the blur of bilinear steps would cost as much accuracy as a style."""
+    return tf.clip_by_value(tf.image.resize(images, size, "lanczos3", antialias=True), 0, 255)
+
+
 class Stylizer:
     def __init__(self, encoder_source: str = encoder.NAME, decoder: str = DECODER) -> None:
         stored, weights = zoo.find_kind(DecoderCard, decoder), encoder.fetch(encoder_source)
@@ -48,7 +53,7 @@ class Stylizer:
         encode, decode = encoder.build(weights), stored.load()
         options = {"autograph": False, "reduce_retracing": True}
         self._encode = tf.function(lambda x: encode(tf.cast(x, tf.float32))[-1], **options)
-        self._decode = tf.function(lambda x: tf.saturate_cast(decode(x) + 0.5, tf.uint8), **options)
+        self._decode = tf.function(lambda x: decode(x), **options)
 
     def style_of(self, image: np.ndarray) -> Moments:
         return moments(self._encode(image[None]))
@@ -56,7 +61,9 @@ class Stylizer:
     def restyle(
         self, images: np.ndarray, variants: Sequence[tuple[Moments, float]]
     ) -> Iterator[np.ndarray]:
-        """RGB bytes at the working size, for each style and strength. They are encoded once."""
-        content = self._encode(from_array(images, working_size(images.shape[1:3])))
+        """RGB bytes, for each style and strength. The images are encoded once."""
+        size = images.shape[1:3]
+        content = self._encode(_resized(with_channels(images, 3), working_size(size)))
         for style, alpha in variants:
-            yield self._decode(adain(content, style, alpha)).numpy()
+            decoded = _resized(self._decode(adain(content, style, alpha)), size)
+            yield np.rint(decoded).astype(np.uint8)

@@ -59,7 +59,15 @@ def test_a_decoder_can_be_trained_and_published(random_vgg, colours, tmp_path):
     )
     own = Stylizer(str(random_vgg[0]), str(entry))
     image = np.zeros((1, 20, 30, 3), np.uint8)
-    assert next(own.restyle(image, [(own.style_of(image[0]), 0.5)])).shape == (1, 64, 96, 3)
+    assert next(own.restyle(image, [(own.style_of(image[0]), 0.5)])).shape == (1, 20, 30, 3)
+
+
+def test_a_small_image_is_enlarged_and_shrunk_without_blur():
+    stylizer = Stylizer.__new__(Stylizer)
+    stylizer._encode = stylizer._decode = tf.identity
+    photo = np.asarray(Image.fromarray(load_sample_image("china.jpg")).resize((32, 32)))
+    (result,) = next(stylizer.restyle(photo[None], [((0.0, 1.0), 0.0)]))
+    assert tf.image.psnr(result, photo, 255) > 35  # bilinear steps give under 30
 
 
 def test_adain_blends_the_moments():
