@@ -15,6 +15,8 @@ from pcann_tf.style import encoder
 DECODER = "adain-decoder"
 # Smaller images are enlarged first, or the texture would be as coarse as their shapes.
 MIN_SIDE = 64
+# The decoder's errors are in the finest detail, so small images are doubled.
+MOST_DOUBLED_SIDE = 128
 
 Moments = tuple[Any, Any]
 
@@ -32,7 +34,7 @@ def adain(content: Any, style: Moments, alpha: Any) -> Any:
 
 
 def working_size(size: Sequence[int]) -> Size:
-    scale = max(MIN_SIDE / min(size), 1)
+    scale = max(MIN_SIDE / min(size), min(2, MOST_DOUBLED_SIDE / min(size)), 1)
     height, width = (encoder.STRIDE * round(side * scale / encoder.STRIDE) for side in size)
     return height, width
 

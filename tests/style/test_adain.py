@@ -10,7 +10,7 @@ from sklearn.datasets import load_sample_image
 import pcann_tf
 from pcann_tf.errors import InputError
 from pcann_tf.style import encoder, textures
-from pcann_tf.style.adain import Stylizer, adain, moments
+from pcann_tf.style.adain import Stylizer, adain, moments, working_size
 from pcann_tf.style.decoder import train_decoder
 
 
@@ -68,6 +68,11 @@ def test_a_small_image_is_enlarged_and_shrunk_without_blur():
     photo = np.asarray(Image.fromarray(load_sample_image("china.jpg")).resize((32, 32)))
     (result,) = next(stylizer.restyle(photo[None], [((0.0, 1.0), 0.0)]))
     assert tf.image.psnr(result, photo, 255) > 35  # bilinear steps give under 30
+
+
+def test_small_images_are_at_least_doubled():
+    sizes = [working_size((side, side))[0] for side in (16, 32, 48, 64, 96, 200)]
+    assert sizes == [64, 64, 96, 128, 128, 200]
 
 
 def test_adain_blends_the_moments():
