@@ -49,6 +49,10 @@ def test_the_study_example_is_valid():
     assert [name for name in PRESETS if f"`{name}`" not in page("studies.md")] == []
 
 
+def test_the_results_page_is_current(run_python):
+    assert run_python(DOCS.parent / "scripts" / "write_results.py").stdout == page("results.md")
+
+
 def test_every_flag_and_card_key_is_documented():
     training = page("training.md") + page("predictive-coding.md")
     assert [f.name for f in fields(Settings) if f"`--{f.name}" not in training] == []
