@@ -16,7 +16,8 @@ RESULTS = Path(__file__).parents[1] / "results"
 def _line(row: dict[str, Any]) -> list[str]:
     scores = [f"{100 * score['value']:.1f}" for score in row["scores"]]
     gaps = [f"{100 * gap['value']:+z.1f}" for gap in row["differences"]]
-    p_values = [f"{gap['p_value']:.3f}" for gap in row["differences"]]
+    chances = (gap["p_value"] for gap in row["differences"])
+    p_values = ["under 0.001" if chance < 0.001 else f"{chance:.3f}" for chance in chances]
     return [row["label"], *scores, *gaps, *p_values]
 
 
