@@ -147,7 +147,8 @@ def gains_from_lowering(model: keras.Model) -> bool:
     """Whether the model has convolutions, and nothing that XLA might refuse or run slowly."""
     plain = all(_lowering_for(item) or type(item).__name__ in HARMLESS for item in model.layers)
     is_float32 = all(layer.compute_dtype == "float32" for layer in model.layers)
-    return plain and is_float32 and bool(convolutions(model))
+    gives_rows = len(model.output_shape) == 2  # maps would come out in the lowered layout
+    return plain and is_float32 and gives_rows and bool(convolutions(model))
 
 
 class Lowered(keras.Layer):

@@ -90,4 +90,6 @@ def test_outputs_gradients_and_statistics_match_keras(make):
 def test_a_convolution_with_no_lowering_rules_it_out():
     assert can_lower(deep())
     assert not can_lower(mixed())
+    maps = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(2, 3)])
+    assert not gains_from_lowering(maps)
     assert not gains_from_lowering(keras.Sequential([keras.Input((9, 11, 3)), mixed()]))
