@@ -1,6 +1,8 @@
-"""Keeping users' names as text in CSV, Markdown and LaTeX files."""
+"""Keeping users' names as text in CSV, Markdown and LaTeX files, and in commands."""
 
 import re
+import shlex
+from collections.abc import Mapping
 
 # What a spreadsheet would run as a formula. A signed number is harmless.
 FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]|[\t\r]")
@@ -31,3 +33,7 @@ def for_markdown(value: object) -> str:
 
 def for_latex(value: object) -> str:
     return " ".join(str(value).split()).translate(LATEX)
+
+
+def command_line(command: str, settings: Mapping[str, object]) -> str:
+    return shlex.join(["pcann", command, *(f"--{key}={value}" for key, value in settings.items())])

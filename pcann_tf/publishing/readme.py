@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from pcann_tf.escaping import for_markdown
+from pcann_tf.escaping import command_line, for_markdown
 from pcann_tf.publishing.card import AnyCard, Card, DecoderCard
 from pcann_tf.settings import Settings
 
@@ -13,7 +13,7 @@ from pcann_tf.settings import Settings
 def training_command(card: Card) -> str:
     defaults = asdict(Settings())
     changed = {key: value for key, value in card.settings.items() if value != defaults.get(key)}
-    return shlex.join(["pcann", "train", *(f"--{key}={value}" for key, value in changed.items())])
+    return command_line("train", changed)
 
 
 def _making(card: AnyCard) -> dict[str, str]:

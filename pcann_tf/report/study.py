@@ -3,11 +3,10 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from pcann_tf.escaping import for_markdown
+from pcann_tf.escaping import command_line, for_markdown
 from pcann_tf.files import replace_file, to_json
 from pcann_tf.report import charts, pages, tables
 from pcann_tf.studies.results import StudyResults
-from pcann_tf.studies.runs import command_line
 
 MOST_DRAWN_GAPS = 120
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 import pcann_tf
 from pcann_tf.errors import InputError
+from pcann_tf.escaping import command_line
 from pcann_tf.evaluation.request import Request, as_list
 from pcann_tf.files import flush_to_disk, move_if_free, scratch_folder
 from pcann_tf.protocols.settings import FewShotSettings, IncrementalSettings
@@ -42,10 +42,6 @@ def with_paths(values: Values, change: Callable[[str], str]) -> Values:
 def without_folders(values: Values) -> Values:
     """For results, which are made to be shared."""
     return with_paths(values, lambda text: Path(text).name if Path(text).is_absolute() else text)
-
-
-def command_line(command: str, settings: Values) -> str:
-    return shlex.join(["pcann", command, *(f"--{key}={value}" for key, value in settings.items())])
 
 
 def key_of(command: str, settings: Values, digest: Callable[[str], str]) -> str:
