@@ -26,7 +26,6 @@ TRAINING_QUERIES, TEST_QUERIES = 5, 15
 VALIDATION_EPISODES, HALVINGS, LINES_IN_A_LOG = 100, 5, 20
 
 
-@tf.function(autograph=False)
 def score_episode(embeddings: Any, shots: int) -> tuple[Any, Any]:
     """The loss and the accuracy. Each class has a row, whose first `shots` make its prototype."""
     ways, each, width = embeddings.shape
@@ -37,6 +36,10 @@ def score_episode(embeddings: Any, shots: int) -> tuple[Any, Any]:
     labels = np.repeat(np.arange(ways, dtype=np.int32), each - shots)
     hits = ops.cast(ops.equal(ops.argmax(logits, axis=1), labels), "float32")
     return losses.CrossEntropy()(labels, logits), ops.mean(hits)
+
+
+# Never inside a training step: XLA would take the images for constants, and compile every step.
+_traced_score = tf.function(score_episode, autograph=False)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class FewShotRun:
         batches = np.array_split(items, -(-len(items) // encoder.batch_size))
         embeddings = np.concatenate([encoder.forward(pool.pixels(batch)) for batch in batches])
         found = np.array(
-            [score_episode(x, shots)[1] for x in map(embeddings.__getitem__, places)], float
+            [_traced_score(x, shots)[1] for x in map(embeddings.__getitem__, places)], float
         )
         (mean,) = statistics.of_draws("", found[None], is_paired=False, step=0.0).scores
         assert mean is not None
