@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 from absl import app, flags
+from scipy.spatial import distance
 
 import pcann_tf
 from pcann_tf import runtime
@@ -35,14 +36,24 @@ DATA = flags.DEFINE_string("data", None, "CIFAR-100, as {train,test}/CLASS/*.png
 CHOSEN = flags.DEFINE_list("parts", ",".join(PARTS), "What to measure.")
 OUT = flags.DEFINE_string("out", None, "A folder in which to keep the models and results.json.")
 MODEL = flags.DEFINE_string("model", "cifar100-pcann", "The model to export and to predict with.")
+PCX = flags.DEFINE_string("pcx", None, "For that part: the Python of an environment with pcx.")
 STEPS = flags.DEFINE_integer("steps", 24, "Timed steps of each network.", lower_bound=2)
 flags.register_validator(
     "parts",
-    lambda parts: set(parts) <= set(PARTS) or set(parts) <= set(SERVING_PARTS),
-    f"choose from {', '.join(PARTS)}; or from {', '.join(SERVING_PARTS)}",
+    lambda parts: set(parts) <= {*PARTS, "pcx"} or set(parts) <= set(SERVING_PARTS),
+    f"choose from {', '.join(PARTS)}, pcx; or from {', '.join(SERVING_PARTS)}",
+)
+flags.register_multi_flags_validator(
+    ["parts", "pcx"], lambda f: bool(f["pcx"]) or "pcx" not in f["parts"], "pcx needs --pcx=PYTHON"
 )
 WRN_BATCH = 64
 SERVING_BATCHES = (1, 64)
+# Name -> the width of each hidden layer, and the sweeps. The first and last are pcx's benchmarks.
+PCX_NETWORKS = {
+    "mlp_128": ((128,) * 3, 5),
+    "mlp_800": ((800,) * 3, 20),
+    "vgg_5": ((128, 256, 512, 512), 7),
+}
 Results = dict[str, Any]
 
 
@@ -176,6 +187,50 @@ def time_rules(dataset: Dataset) -> Results:
     return results
 
 
+def time_against_pcx(name: str, dataset: Dataset, folder: Path) -> Results:
+    """Milliseconds for a step of Strict, from the same weights on the same batch of 128."""
+    import keras
+
+    from pcann_tf.training.step import Learner, classification, engine_for
+
+    (widths, sweeps), sample = PCX_NETWORKS[name], dataset.train.sample()[:128] / np.float32(255)
+    images = sample if name == "vgg_5" else sample[:, :28, :28, 0].reshape(len(sample), -1)
+    targets, rate = np.eye(10, dtype="float32")[np.arange(len(images)) % 10], 1e-4
+    model = keras.Sequential([keras.Input(images.shape[1:])])
+    for width in widths:
+        if images.ndim == 2:
+            model.add(keras.layers.Dense(width, "relu"))
+        else:
+            model.add(keras.layers.Conv2D(width, 3, padding="same", activation="relu"))
+            model.add(keras.layers.MaxPooling2D())
+    model.add(keras.layers.Flatten())
+    model.add(keras.layers.Dense(10))
+    start, path = model.get_weights(), folder / f"{name}.npz"
+    settings = Settings(learning_rule="strict", sweeps=sweeps, step_size=0.1)
+    rule = {"sweeps": sweeps, "step_size": 0.1, "rate": rate}
+    np.savez(path, *start, images=images, targets=targets, **rule)
+
+    engine = engine_for(model, np.inf, settings, runtime.describe_hardware())
+    score = classification(pcann_tf.losses.CrossEntropy(reduction="sum"))  # as pcx's energy is
+    learner = Learner(model, keras.optimizers.SGD(), images.shape, score, engine, settings)
+    ours = partial(learner.learn, 0, 0, rate, images, targets, np.ones(len(images), "float32"))
+    command = [str(PCX.value), str(Path(__file__).with_name("pcx_peer.py")), str(path)]
+    with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
+
+        def theirs() -> None:
+            if not (peer.stdin and peer.stdout and peer.stdin.write(b"\n") and peer.stdout.read(1)):
+                sys.exit("pcx failed.")
+
+        ours(), theirs()
+        kernels = zip(start[::2], model.get_weights()[::2], np.load(path).values(), strict=True)
+        cosines = [1 - distance.cosine((a - k).ravel(), (b - k).ravel()) for k, a, b in kernels]
+        repeats = 8 * STEPS.value if images.ndim == 2 else max(STEPS.value // 8, 2)
+        seconds = median_seconds({"strict": ours, "pcx": theirs}, repeats)
+    return {key: 1000 * value for key, value in seconds.items()} | {
+        "update_cosines": list(map(float, cosines))
+    }
+
+
 def time_steps(dataset: Dataset) -> Results:
     """The default network's step, plain and grouped, at the image size of the grouping phase."""
     from pcann_tf.data.batches import Batches
@@ -294,7 +349,7 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
         if part in CHOSEN.value:
             results[part] = time_training(folder / part, *options, *train_flags)
 
-    if set(CHOSEN.value) <= set(PARTS):
+    if not set(CHOSEN.value) <= set(SERVING_PARTS):
         runtime.favour_large_batches()
     runtime.start_tensorflow()
     dataset = load(Settings(data=DATA.value))
@@ -308,6 +363,8 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
         results["steps"] = time_steps(dataset)
     if "rules" in CHOSEN.value:
         results["rules"] = time_rules(dataset)
+    if "pcx" in CHOSEN.value:
+        results["pcx"] = {name: time_against_pcx(name, dataset, folder) for name in PCX_NETWORKS}
     if "split" in CHOSEN.value:
         results["split"] = time_split(dataset)
     if "export" in CHOSEN.value:

@@ -13,6 +13,9 @@ import keras
 
 from pcann_tf.graph.tracing import Step, Trace, Value, run_steps, values_in
 
+# Every tensor that a block computed.
+Pass = dict[Value, Any]
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -20,10 +23,22 @@ class Block:
     steps: list[Step]
     outputs: list[Value]
 
-    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        """The training pass."""
+    def run(self, inputs: Sequence[Any], near: Pass | None = None) -> Pass:
+        """The training pass.
+
+        Given a pass on nearly the same inputs, a lowered convolution computes only its change from
+        there. Winograd's rounding is then a share of that change, and does not drown it.
+        """
         tensors = dict(zip(self.inputs, inputs, strict=True))
-        run_steps(self.steps, tensors, training=True)
+        for step in self.steps:
+            if near and (linear_part := getattr(step.layer, "linear_part", None)):
+                (x,) = step.inputs
+                tensors[step.output] = near[step.output] + linear_part(tensors[x] - near[x])
+            else:
+                run_steps([step], tensors, training=True)
+        return tensors
+
+    def result(self, tensors: Pass) -> list[Any]:
         return [tensors[value] for value in self.outputs]
 
     @property

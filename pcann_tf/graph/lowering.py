@@ -39,15 +39,23 @@ def _windows(layer: Any, x: tf.Tensor, window: tuple[int, ...], fill: float) -> 
     ]
 
 
-def _convolve(layer: keras.layers.Conv2D, x: tf.Tensor) -> tf.Tensor:
+def _fits_winograd(layer: keras.layers.Conv2D) -> bool:
+    is_plain = (layer.kernel_size, layer.strides, layer.padding) == ((3, 3), (1, 1), "same")
+    return is_plain and layer.kernel.shape[2] >= MIN_WINOGRAD_CHANNELS
+
+
+def _apply_kernel(layer: keras.layers.Conv2D, x: tf.Tensor) -> tf.Tensor:
     kernel = tf.convert_to_tensor(layer.kernel)
-    fits_winograd = (layer.kernel_size, layer.strides, layer.padding) == ((3, 3), (1, 1), "same")
-    if fits_winograd and x.shape[-1] >= MIN_WINOGRAD_CHANNELS:
-        y = winograd.convolve(x, kernel)
-    else:
-        patches = tf.concat(_windows(layer, x, layer.kernel_size, 0.0), -1)
-        y = tf.tensordot(patches, tf.reshape(kernel, (-1, layer.filters)), 1)
-    return layer.activation(y + layer.bias if layer.use_bias else y)
+    if _fits_winograd(layer):
+        return winograd.convolve(x, kernel)
+    patches = tf.concat(_windows(layer, x, layer.kernel_size, 0.0), -1)
+    return tf.tensordot(patches, tf.reshape(kernel, (-1, layer.filters)), 1)
+
+
+def _convolve(layer: keras.layers.Conv2D, x: tf.Tensor) -> tf.Tensor:
+    """Without the activation, which `lower` makes a step of its own."""
+    y = _apply_kernel(layer, x)
+    return y + layer.bias if layer.use_bias else y
 
 
 def _convolve_grouped(layer: GroupedConv2D, x: tf.Tensor) -> tf.Tensor:
@@ -134,13 +142,18 @@ def _lowering_for(layer: Any) -> Lowering | None:
     return lowering if fits and is_known and is_channels_last else None
 
 
-def convolutions(model: keras.Model) -> list[keras.Layer]:
-    return [layer for layer in model.layers if hasattr(layer, "kernel_size")]
+def _is_convolution(layer: Any) -> bool:
+    return hasattr(layer, "kernel_size")
 
 
-def can_lower(model: keras.Model) -> bool:
-    """Whether every convolution has a lowering. XLA would make any other far slower."""
-    return all(map(_lowering_for, convolutions(model)))
+def suits_lowering(model: keras.Model) -> bool:
+    """Whether lowering slows none of the model down.
+
+    XLA makes a convolution without a lowering far slower. And unless some convolution takes
+    Winograd's algorithm, TensorFlow's own kernels are two or three times as fast.
+    """
+    found = list(filter(_is_convolution, model.layers))
+    return all(map(_lowering_for, found)) and (not found or any(map(_fits_winograd, found)))
 
 
 def gains_from_lowering(model: keras.Model) -> bool:
@@ -148,7 +161,8 @@ def gains_from_lowering(model: keras.Model) -> bool:
     plain = all(_lowering_for(item) or type(item).__name__ in HARMLESS for item in model.layers)
     is_float32 = all(layer.compute_dtype == "float32" for layer in model.layers)
     gives_rows = len(model.output_shape) == 2  # maps would come out in the lowered layout
-    return plain and is_float32 and gives_rows and bool(convolutions(model))
+    convolutions = filter(_is_convolution, model.layers)
+    return plain and is_float32 and gives_rows and any(map(_fits_winograd, convolutions))
 
 
 class Lowered(keras.Layer):
@@ -158,6 +172,9 @@ class Lowered(keras.Layer):
         super().__init__()
         self.layer, self.built = layer, True
         self.lowering = lambda x: lowering(layer, x, *constants)
+        self.linear_part = (
+            functools.partial(_apply_kernel, layer) if _is_convolution(layer) else None
+        )
 
     def call(self, x: Any) -> tf.Tensor:
         return self.lowering(x)
@@ -182,6 +199,8 @@ def lower(model: keras.Model, batch_shape: tuple[int, ...], training: bool = Tru
             return layer(*arrange(args, False), **arrange(kwargs, False))
         constants = (training,) if lowering is _normalize else args[1:]
         y = Lowered(layer, lowering, constants)(arrange(args[0], True))
+        if _is_convolution(layer) and layer.activation is not keras.activations.linear:
+            y = keras.layers.Activation(layer.activation)(y)
         spatial_first.add(id(y))
         return y
 

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import stats
 
-from pcann_tf.graph.blocks import Block, blocks
+from pcann_tf.graph.blocks import Block, Pass, blocks
 from pcann_tf.graph.tracing import Trace, trace
 from pcann_tf.grouping import trees
 from pcann_tf.randomness import is_seed
@@ -40,19 +40,20 @@ def _gradient(tape: tf.GradientTape, of: Any, sources: Any, upstream: Any = None
 class _Relaxation:
     """The sweeps of one batch. Lists have an entry for each block, which describes its output."""
 
-    def __init__(self, rule: "Rule", x: Tensors, a: list[Tensors], seeds: Any, loss: Any) -> None:
+    def __init__(self, rule: "Rule", x: Tensors, passes: list[Pass], seeds: Any, loss: Any) -> None:
         self.chain, self.settings, self.step_size = rule.chain, rule.settings, rule.step_size
-        self.below, self.a, self.seeds, self.loss = [x, *a[:-1]], a, seeds, loss
+        self.a = list(map(Block.result, self.chain, passes))
+        self.below, self.passes, self.seeds, self.loss = [x, *self.a[:-1]], passes, seeds, loss
         # In a stateless scope, Keras's regularizers see only the weights that are given to it.
         self.penalised = [item for item in rule.network.trainable_weights if item.regularizer]
         self.is_strict = self.settings.learning_rule == "strict"
 
-    def _predict(self, number: int, inputs: Tensors, draw: Any = 0) -> Tensors:
+    def _predict(self, number: int, inputs: Tensors, draw: Any = 0, near: Any = None) -> Tensors:
         """With draw 0, dropout has the forward pass's masks. No statistic moves."""
         jump = tf.stack([draw, 0])
         seeds = [(variable, value + tf.cast(jump, value.dtype)) for variable, value in self.seeds]
         with keras.StatelessScope(seeds):
-            return self.chain[number](inputs)
+            return self.chain[number].result(self.chain[number].run(inputs, near))
 
     def _inputs(self, number: int, offsets: list[Tensors]) -> Tensors:
         moves = self.is_strict and number > 0
@@ -76,9 +77,10 @@ class _Relaxation:
         """A block's error, and that error carried back to its input."""
         inputs = self._inputs(number, offsets)
         draw = sweep + 1 if self.settings.redraw_dropout else 0
+        near = self.passes[number] if self.is_strict else None
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(inputs)
-            predicted = self._predict(number, inputs, draw)
+            predicted = self._predict(number, inputs, draw, near)
         error = self._error(number, predicted, offsets)
         return error, _gradient(tape, predicted, inputs, error)
 
@@ -130,13 +132,14 @@ class Rule:
             self.chain = blocks(self.graph, trees.leaf_logits(self.graph))
         self.factors = block_factors(len(self.chain), self.step_size, settings.sweeps)
 
-    def _forward(self, x: Tensors, factors: np.ndarray) -> list[Tensors]:
-        """Each block's output. The gradient that reaches it is its factor times the true one."""
-        a = [x]
+    def _forward(self, x: Tensors, factors: np.ndarray) -> tuple[Tensors, list[Pass]]:
+        """The outputs, and each block's pass. A block gets its factor times the true gradient."""
+        passes = []
         for block, own, later in zip(self.chain, factors, [*factors[1:], 1.0], strict=True):
             ratio = float(own / later) if later else 0.0
-            a.append([y if ratio == 1 else _scale_gradient(y, ratio) for y in block(a[-1])])
-        return a[1:]
+            passes.append(block.run(x))
+            x = [y if ratio == 1 else _scale_gradient(y, ratio) for y in block.result(passes[-1])]
+        return x, passes
 
     def _packed(self, outputs: Tensors) -> Any:
         return keras.tree.pack_sequence_as(self.graph.output, outputs)
@@ -161,7 +164,7 @@ class Rule:
             return self._iterate(self._flat(inputs), objective, variables)
         with tf.GradientTape() as tape:
             if self.settings.learning_rule == "fixed_pred":
-                outputs = self._packed(self._forward(self._flat(inputs), self.factors)[-1])
+                outputs = self._packed(self._forward(self._flat(inputs), self.factors)[0])
             else:
                 outputs = self.network(inputs, training=True)
             value = objective(outputs)
@@ -172,13 +175,13 @@ class Rule:
             (item, tf.identity(item.value)) for item in filter(is_seed, self.network.variables)
         ]
         with tf.GradientTape() as tape:
-            a = self._forward(x, np.ones(len(self.chain)))
+            outputs, passes = self._forward(x, np.ones(len(self.chain)))
             # What is left of the gradient is the penalties'.
-            value = objective(self._packed(each(tf.stop_gradient, a[-1])))
+            value = objective(self._packed(each(tf.stop_gradient, outputs)))
         of_penalties = tape.gradient(value, variables)
-        relaxation = _Relaxation(self, x, a, seeds, lambda y: objective(self._packed(y)))
+        relaxation = _Relaxation(self, x, passes, seeds, lambda y: objective(self._packed(y)))
         pairs = zip(relaxation.gradients(variables), of_penalties, strict=True)
-        return value, self._packed(a[-1]), [g if p is None else tf.add(g, p) for g, p in pairs]
+        return value, self._packed(outputs), [g if p is None else tf.add(g, p) for g, p in pairs]
 
     def update(self, optimizer: keras.Optimizer, gradients: Tensors) -> None:
         """With `block_rates`, each block moves only its factor's share of the optimizer's step."""

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from pcann_tf.errors import InputError
 from pcann_tf.graph.copying import rewire
-from pcann_tf.graph.lowering import can_lower, convolutions, lower
+from pcann_tf.graph.lowering import lower, suits_lowering
 from pcann_tf.graph.tracing import multiply_adds
 from pcann_tf.randomness import is_seed, reseed
 from pcann_tf.settings import DEFAULT_STEP_SIZE, RuleSettings, Settings
@@ -58,10 +58,8 @@ def choose_engine(
 def engine_for(
     model: keras.Model, images_seen: float, settings: Settings, hardware: dict[str, Any]
 ) -> Engine:
-    # Winograd's rounding would drown the small differences that Strict's errors are.
-    is_too_rough = settings.learning_rule == "strict" and bool(convolutions(model))
     work = multiply_adds(model) * images_seen * (settings.sweeps if settings.iterates else 1)
-    return choose_engine(settings, hardware, work, can_lower(model) and not is_too_rough)
+    return choose_engine(settings, hardware, work, suits_lowering(model))
 
 
 def reserve_memory(model: keras.Model, batch_size: int) -> None:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import pcann_tf
 from pcann_tf.graph import winograd
-from pcann_tf.graph.lowering import can_lower, gains_from_lowering, lower
+from pcann_tf.graph.lowering import gains_from_lowering, lower, suits_lowering
 
 
 def assert_close(found, expected, share):
@@ -88,8 +88,15 @@ def test_outputs_gradients_and_statistics_match_keras(make):
 
 
 def test_a_convolution_with_no_lowering_rules_it_out():
-    assert can_lower(deep())
-    assert not can_lower(mixed())
+    assert suits_lowering(deep())
+    assert not suits_lowering(mixed())
     maps = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(2, 3)])
     assert not gains_from_lowering(maps)
     assert not gains_from_lowering(keras.Sequential([keras.Input((9, 11, 3)), mixed()]))
+
+
+def test_a_network_that_winograd_cannot_speed_keeps_tensorflow_s_kernels():
+    unpadded, dense = (pcann_tf.models.build(arch, (32, 32, 3), 4) for arch in ("cnn", "mlp-8"))
+    assert not suits_lowering(unpadded)
+    assert not gains_from_lowering(unpadded)
+    assert suits_lowering(dense)

@@ -1,9 +1,11 @@
 import json
+import re
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pcann_tf
 from pcann_tf.cli.main import main
@@ -63,3 +65,12 @@ def test_unseen_digits_are_told_apart_and_a_run_resumes_to_the_same_model(stoppe
     models = (keras.models.load_model(run.path / "model.keras") for run in (whole, resumed))
     for found, expected in zip(*(model.get_weights() for model in models), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+def test_a_compiled_step_takes_its_images_as_an_argument():
+    """As a constant, they would have it compiled again for every episode."""
+    step = tf.function(
+        lambda x: tf.gradients(score_episode(x, shots=1)[0], x), jit_compile=True, autograph=False
+    )
+    program = step.experimental_get_compiler_ir(tf.ones((3, 2, 7)))()
+    assert re.search(r"f32\[3,2,7\]\S* parameter\(0\)", program.split("ENTRY")[1])

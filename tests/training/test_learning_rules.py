@@ -8,6 +8,7 @@ from keras import layers
 
 import pcann_tf
 from pcann_tf.errors import InputError
+from pcann_tf.graph.lowering import lower
 from pcann_tf.settings import RuleSettings
 from pcann_tf.training.learning_rules import Rule, block_factors
 
@@ -123,6 +124,20 @@ def test_tiny_errors_are_not_lost_beside_the_activations():
         gradients(model, y=y, learning_rule="fixed_pred", iterate=i) for i in (False, True)
     )
     np.testing.assert_allclose(iterated, closed, rtol=1e-3, atol=1e-11)
+
+
+def test_winograd_s_rounding_does_not_drown_strict_s_errors():
+    keras.utils.set_random_seed(0)
+    convolutions = [layers.Conv2D(16, 3, padding="same", activation="tanh") for _ in range(3)]
+    model = keras.Sequential([keras.Input((8, 8, 16)), *convolutions, layers.Flatten()])
+    x = RNG.normal(size=(2, 8, 8, 16)).astype("float32")
+    miss = 1e-2 * RNG.normal(size=(2, 1024)).astype("float32")
+    direct, lowered = (
+        gradients(form, x, np.array(form(x)) + miss, learning_rule="strict", sweeps=8)
+        for form in (model, lower(model, x.shape))
+    )
+    for found, expected in zip(lowered, direct, strict=True):
+        assert np.linalg.norm(found - expected) < 3e-3 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("rule", ["fixed_pred", "strict"])
