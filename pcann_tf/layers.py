@@ -1,6 +1,6 @@
 """Layers that learn which of their inputs and outputs belong together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -146,6 +146,7 @@ class _Grouped(keras.Layer):
         input_assignment: Assignment | None = None,
         output_assignment: Assignment | None = None,
         group_regularizer: GroupWeightRegularizer | None = None,
+        view_bias: float = 0.0,
         **kwargs: Any,
     ) -> None:
         given = [item for item in (input_assignment, output_assignment) if item is not None]
@@ -159,6 +160,14 @@ class _Grouped(keras.Layer):
             raise ValueError(
                 f"groups={self.groups} fixes the blocks in advance; to learn them, pass num_groups."
             )
+        if not 0 <= view_bias <= 1:
+            raise ValueError(f"view_bias must be from 0 to 1; got {view_bias}.")
+        if view_bias and self.activation is keras.activations.softmax:
+            raise ValueError(
+                f"view_bias acts on the errors of logits; make the softmax of {self.name!r} a "
+                "layer of its own."
+            )
+        self.view_bias = view_bias
         self.num_groups = next(iter(counts), None) or 2
         self.input_assignment: Any = input_assignment
         self.output_assignment: Any = output_assignment
@@ -185,13 +194,30 @@ class _Grouped(keras.Layer):
         p, q = self.input_assignment.probabilities, self.output_assignment.probabilities
         self.add_loss(self.group_regularizer(mixing_kernel(self), p, q))
 
+    def with_partial_view(self, apply: Callable[[Any], Any], x: Any) -> Any:
+        """`apply(x)`, whose gradient carries to each input less of the other groups' errors."""
+        if not self.view_bias:
+            return apply(x)
+        is_first = getattr(self, "data_format", None) == "channels_first"
+        shape = (self.num_groups, -1, *[1] * (len(x.shape) - 2) * is_first)
+        p, q = (
+            ops.unstack(ops.reshape(ops.cast(ops.stop_gradient(end.probabilities), x.dtype), shape))
+            for end in (self.input_assignment, self.output_assignment)
+        )
+        still = ops.stop_gradient(x)
+        # The outputs' memberships sum to 1, so the value is unchanged.
+        return sum(
+            members * apply(still + (1 - self.view_bias * (1 - hearers)) * (x - still))
+            for hearers, members in zip(p, q, strict=True)
+        )
+
     def call(self, inputs: Any) -> Any:
         self.add_group_loss()
-        return super().call(inputs)
+        return self.with_partial_view(super().call, inputs)
 
     def get_config(self) -> dict[str, Any]:
         parts = {key: _serialize_shared(getattr(self, key)) for key in GROUPING_PARTS}
-        return super().get_config() | parts | {"num_groups": self.num_groups}
+        return super().get_config() | parts | {key: getattr(self, key) for key in GROUPING_NUMBERS}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "_Grouped":
@@ -203,6 +229,7 @@ class _Grouped(keras.Layer):
         return super().from_config(config | parts)
 
 
+GROUPING_NUMBERS = ("num_groups", "view_bias")
 GROUPING_PARTS = ("input_assignment", "output_assignment", "group_regularizer")
 
 
@@ -215,6 +242,8 @@ class GroupedDense(_Grouped, keras.layers.Dense):
         input_assignment, output_assignment: `GroupAssignment`s shared with other layers. The layer
             makes its own for any that is left out.
         group_regularizer: a `GroupWeightRegularizer`.
+        view_bias: the share, from 0 to 1, of the other groups' errors that is withheld from each
+            input. Above 0, the layer's work is done once for each group.
     """
 
 

@@ -21,6 +21,14 @@ def option_of(options: Any, name: str) -> Any:
     return field(default=spec.default, metadata=spec.metadata)
 
 
+def listed(given: Any) -> list[str]:
+    """The parts of a setting that takes a sequence, or text with commas."""
+    if given is None:
+        return []
+    parts = given if isinstance(given, list | tuple) else str(given).split(",")
+    return [str(part).strip() for part in parts]
+
+
 def require_positive(name: str, value: Any) -> None:
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
         raise InputError(f"{name} must be a number above 0; got {value!r}.")

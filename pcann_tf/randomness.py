@@ -10,6 +10,6 @@ def is_seed(variable: Any) -> bool:
     return variable.name == "seed_generator_state"
 
 
-def reseed(variables: Iterable[Any], rng: np.random.Generator) -> None:
-    for variable in filter(is_seed, variables):
+def reseed(seeds: Iterable[Any], rng: np.random.Generator) -> None:
+    for variable in seeds:
         variable.assign([rng.integers(2**31), 0])

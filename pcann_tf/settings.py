@@ -1,21 +1,22 @@
 """What a user can choose about a training run. The flags of `pcann train` are made from this."""
 
 import math
+import re
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 from pcann_tf.data.cues import CUES
 from pcann_tf.data.library_augmentation import NAMES, parse_augment
 from pcann_tf.data.subsets import parse_imbalance
 from pcann_tf.errors import InputError
 from pcann_tf.models.names import BUILT_IN, is_built_in, parse_architecture
-from pcann_tf.options import Options, option, require_positive
+from pcann_tf.options import Options, listed, option, require_positive
 from pcann_tf.pretrained.preprocessing import CHOICES, parse_preprocessing
 
 METHODS = ("pcann", "baseline", "random")
 LOSSES = ("ce", "mixup", "focal", "cb_focal", "ldam", "balanced_softmax", "balms")
 LEARNING_RULES = ("backprop", "fixed_pred", "strict")
+SEEDINGS = ("similarity", "errors", "none")
 SWITCH = ("auto", "yes", "no")
 MAX_IMAGE_SIZE = 1024
 DEFAULT_STEP_SIZE = 0.1
@@ -114,13 +115,20 @@ class Settings(RuleSettings, DataSettings):
     epochs: int | None = option(
         None, "Epochs of all stages together. Default: the recipe's.", whole=(1, math.inf)
     )
-    stages: int = option(2, "2, or 1 for the paper's one-stage baseline.", whole=(1, 2))
+    stages: int = option(2, "1 groups and learns at once, with no fine-tuning.", whole=(1, 2))
+    seeding: str | None = option(
+        None, "What the first groups come from. Default: the recipe's.", choices=SEEDINGS
+    )
+    view_bias: str | float | None = option(
+        None, "How much of the other groups' errors a group ignores: 0.5, or by stage: 0.2,0.5,1."
+    )
     mirror: str = option("auto", "Whether to train on mirror images too.", choices=SWITCH)
     augment: str | None = option(None, f"More augmentation, any of: {', '.join(NAMES)}.")
     precision: str = option(
         "auto", "The arithmetic of training.", choices=("auto", "float32", "bfloat16")
     )
     xla: str = option("auto", "Whether to compile the training step.", choices=SWITCH)
+    devices: int = option(1, "How many GPUs share each batch.", whole=(1, math.inf))
 
     @property
     def is_pretrained(self) -> bool:
@@ -132,15 +140,24 @@ class Settings(RuleSettings, DataSettings):
 
     @property
     def group_counts(self) -> list[int]:
-        given: Any = self.groups
-        parts = given if isinstance(given, list | tuple) else str(given).split(",")
-        counts = [int(part) if str(part).strip().isdecimal() else 0 for part in parts]
+        counts = [int(part) if part.isdecimal() else 0 for part in listed(self.groups)]
         if not counts or min(counts) < 1 or counts != sorted(counts):
             raise InputError(
                 "groups must be a whole number from 1 up, or several that never fall, such as "
-                f"2,4,4; got {given!r}."
+                f"2,4,4; got {self.groups!r}."
             )
         return counts
+
+    @property
+    def view_biases(self) -> list[float]:
+        parts = listed(self.view_bias)
+        biases = [float(part) if re.fullmatch(r"\d*\.?\d+", part) else math.inf for part in parts]
+        if max(biases, default=0) > 1 or len(biases) not in (0, 1, len(self.group_counts)):
+            raise InputError(
+                "view_bias must be a number from 0 to 1, or one for each count in groups; got "
+                f"{self.view_bias!r}."
+            )
+        return biases
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -155,11 +172,11 @@ class Settings(RuleSettings, DataSettings):
         counts = self.group_counts
         groups = ",".join(map(str, counts)) if len(counts) > 1 else counts[0]
         object.__setattr__(self, "groups", groups)
-        if self.stages == 1 and self.method != "baseline":
-            raise InputError(
-                f"method {self.method} needs two stages, to group and to fine-tune; stages=1 is "
-                "for the baseline."
-            )
+        object.__setattr__(self, "view_bias", ",".join(map(str, self.view_biases)) or None)
+        if self.method == "baseline" and (self.seeding or self.view_bias):
+            raise InputError("The baseline has no groups, and so no seeding and no view_bias.")
+        if self.method == "random" and self.seeding:
+            raise InputError("method random draws its groups, and so takes no seeding.")
         if self.loss == "ldam" and self.method != "baseline" and self.splits_deep:
             raise InputError(
                 "ldam's cosine classifier divides by the length of all the features, so only the "

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pcann_tf.errors import require_choice
-from pcann_tf.randomness import reseed
+from pcann_tf.randomness import is_seed, reseed
 from pcann_tf.runtime import import_extra
 
 PIXEL_RANGE = {"value_range": (0, 255)}
@@ -94,5 +94,5 @@ class LibraryAugmentation:
     def __call__(self, images: Any, key: Sequence[int]) -> Any:
         rng = np.random.default_rng(key)
         self.generator.reset_from_seed(int(rng.integers(2**31)))
-        reseed([v for layer in self.layers.values() for v in layer.variables], rng)
+        reseed([v for item in self.layers.values() for v in filter(is_seed, item.variables)], rng)
         return self._apply(images)

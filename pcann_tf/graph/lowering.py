@@ -52,15 +52,17 @@ def _apply_kernel(layer: keras.layers.Conv2D, x: tf.Tensor) -> tf.Tensor:
     return tf.tensordot(patches, tf.reshape(kernel, (-1, layer.filters)), 1)
 
 
+def _linear_part(layer: keras.layers.Conv2D, x: tf.Tensor) -> tf.Tensor:
+    apply = functools.partial(_apply_kernel, layer)
+    return layer.with_partial_view(apply, x) if isinstance(layer, GroupedConv2D) else apply(x)
+
+
 def _convolve(layer: keras.layers.Conv2D, x: tf.Tensor) -> tf.Tensor:
     """Without the activation, which `lower` makes a step of its own."""
-    y = _apply_kernel(layer, x)
+    if isinstance(layer, GroupedConv2D):
+        layer.add_group_loss()
+    y = _linear_part(layer, x)
     return y + layer.bias if layer.use_bias else y
-
-
-def _convolve_grouped(layer: GroupedConv2D, x: tf.Tensor) -> tf.Tensor:
-    layer.add_group_loss()
-    return _convolve(layer, x)
 
 
 @tf.custom_gradient
@@ -119,7 +121,7 @@ POOLED_TO_ROWS = {"keepdims": [False]}
 # Class name -> (its lowering, the settings that the lowering allows).
 LOWERINGS: dict[str, tuple[Lowering, dict[str, Any]]] = {
     "Conv2D": (_convolve, PLAIN_CONVOLUTION),
-    "GroupedConv2D": (_convolve_grouped, PLAIN_CONVOLUTION),
+    "GroupedConv2D": (_convolve, PLAIN_CONVOLUTION),
     "MaxPooling2D": (_max_pool, {}),
     "ZeroPadding2D": (lambda layer, x: tf.pad(x, [*layer.padding, (0, 0), (0, 0)]), {}),
     "BatchNormalization": (_normalize, {"axis": [-1, 3]}),
@@ -173,7 +175,7 @@ class Lowered(keras.Layer):
         self.layer, self.built = layer, True
         self.lowering = lambda x: lowering(layer, x, *constants)
         self.linear_part = (
-            functools.partial(_apply_kernel, layer) if _is_convolution(layer) else None
+            functools.partial(_linear_part, layer) if _is_convolution(layer) else None
         )
 
     def call(self, x: Any) -> tf.Tensor:

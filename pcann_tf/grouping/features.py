@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
+from scipy.special import softmax
 
 from pcann_tf.errors import InputError
 from pcann_tf.graph.copying import copy_model
@@ -60,12 +61,11 @@ class _Tap(keras.Layer):
         return self.classifier(inputs)
 
 
-def class_means(model: keras.Model, classifier: keras.Layer, data: Any) -> np.ndarray:
-    """Each class's mean feature vector, with every feature scaled to unit deviation."""
+def _features(model: keras.Model, classifier: keras.Layer, data: Any) -> Iterator[tuple[Any, Any]]:
+    """Batches of the classifier's inputs and their labels, until each class has enough."""
     *_, width, classes = mixing_kernel(classifier).shape
-    tap = _Tap(classifier)
+    tap, counts = _Tap(classifier), np.zeros(classes, int)
     probe = copy_model(model, {classifier: tap})
-    sums, squares, counts = np.zeros((classes, width)), np.zeros(width), np.zeros(classes, int)
     for x, y in _batches(data):
         labels = _class_numbers(y, classes)
         wanted = np.flatnonzero(counts[labels] < EXAMPLES_PER_CLASS)
@@ -75,14 +75,37 @@ def class_means(model: keras.Model, classifier: keras.Layer, data: Any) -> np.nd
         seen = ops.convert_to_numpy(ops.cast(tap.seen, "float32")).astype(np.float64)
         if getattr(classifier, "data_format", None) == "channels_first":
             seen = np.moveaxis(seen, 1, -1)
-        features = seen.reshape(len(wanted), -1, width).mean(axis=1)
-        np.add.at(sums, labels[wanted], features)
+        yield seen.reshape(len(wanted), -1, width).mean(axis=1), labels[wanted]
         np.add.at(counts, labels[wanted], 1)
-        squares += (features**2).sum(axis=0)
         if counts.min() >= EXAMPLES_PER_CLASS:
             break
     if not counts.all():
         missing = np.flatnonzero(counts == 0).tolist()
         raise InputError(f"data has no example of classes {missing}; add some, or leave data out.")
+
+
+def class_means(model: keras.Model, classifier: keras.Layer, data: Any) -> np.ndarray:
+    """Each class's mean feature vector, with every feature scaled to unit deviation."""
+    *_, width, classes = mixing_kernel(classifier).shape
+    sums, squares, counts = np.zeros((classes, width)), np.zeros(width), np.zeros(classes, int)
+    for features, labels in _features(model, classifier, data):
+        np.add.at(sums, labels, features)
+        np.add.at(counts, labels, 1)
+        squares += (features**2).sum(axis=0)
     variance = squares / counts.sum() - (sums.sum(axis=0) / counts.sum()) ** 2
     return sums / counts[:, None] / np.sqrt(np.maximum(variance, 0) + 1e-8)
+
+
+def class_errors(model: keras.Model, classifier: keras.Layer, data: Any) -> np.ndarray:
+    """A row for each class, which is alike for classes that the model takes for each other."""
+    kernel = ops.convert_to_numpy(mixing_kernel(classifier))
+    kernel = kernel.reshape(-1, *kernel.shape[-2:]).sum(axis=0)
+    bias = ops.convert_to_numpy(classifier.bias) if classifier.use_bias else 0
+    errors = np.zeros((kernel.shape[1],) * 2)
+    for features, labels in _features(model, classifier, data):
+        np.add.at(errors, labels, softmax(features @ kernel + bias, axis=1))
+    np.fill_diagonal(errors, 0)
+    # As shares, so that a class with few errors counts as much as any other.
+    errors /= errors.sum(axis=1, keepdims=True) + 1e-300
+    errors += errors.T
+    return np.sqrt(errors + np.diag(errors.max(axis=1)))

@@ -119,7 +119,20 @@ def plan(model: keras.Model, groups: Any, start: str | None = None) -> Flow:
     raise InputError(str(refusal))
 
 
-def groups_by_stage(model: keras.Model, counts: Sequence[int]) -> dict[str, int]:
+def by_layer(model: keras.Model, flow: Flow, given: Any) -> dict[Step, float]:
+    """A number for each split layer. In a mapping, each holds from the layer that it names."""
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(flow.layers, given)
+    steps = _up_to_classifier(model)[1]
+    marks = sorted((_position(steps, name), value) for name, value in given.items())
+    values = {
+        step.layer: [marks[0][1], *(value for place, value in marks if place <= index)][-1]
+        for index, step in enumerate(steps)
+    }
+    return {step: values[step.layer] for step in flow.layers}
+
+
+def groups_by_stage(model: keras.Model, counts: Sequence[Any]) -> dict[str, Any]:
     """`groups` for `group`: the last count is the classifier's, and the others the last stages'.
 
     A stage is the dense and convolution layers whose outputs have one resolution.

@@ -11,14 +11,14 @@ from pcann_tf.graph.tracing import Step, Trace, Value
 from pcann_tf.grouping import rules
 from pcann_tf.grouping.assignments import unit_groups
 from pcann_tf.grouping.flow import Flow
-from pcann_tf.layers import GROUPING_PARTS, STOCK_TYPES
+from pcann_tf.layers import GROUPING_NUMBERS, GROUPING_PARTS, STOCK_TYPES
 
 JOIN_SUFFIX = "_join"
 
 
 def stock_config(layer: Any) -> dict[str, Any]:
     """A layer's config, less what makes it a grouped layer."""
-    dropped = ("num_groups", *GROUPING_PARTS) if type(layer) in STOCK_TYPES else ()
+    dropped = (*GROUPING_NUMBERS, *GROUPING_PARTS) if type(layer) in STOCK_TYPES else ()
     return {key: value for key, value in live_config(layer).items() if key not in dropped}
 
 

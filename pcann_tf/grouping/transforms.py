@@ -18,9 +18,9 @@ from pcann_tf.graph.copying import (
 from pcann_tf.graph.tracing import trace
 from pcann_tf.grouping import partition
 from pcann_tf.grouping.assignments import Assignments, hardened_ends
-from pcann_tf.grouping.features import class_means
+from pcann_tf.grouping.features import class_errors, class_means
 from pcann_tf.grouping.flow import follow
-from pcann_tf.grouping.planning import find_classifier, plan
+from pcann_tf.grouping.planning import by_layer, find_classifier, plan
 from pcann_tf.grouping.splitting import build_tree, stock_config
 from pcann_tf.layers import GROUPED_TYPES, STOCK_TYPES, mixing_kernel
 from pcann_tf.regularizers import (
@@ -28,13 +28,14 @@ from pcann_tf.regularizers import (
     DisjointGroupRegularizer,
     GroupWeightRegularizer,
 )
+from pcann_tf.settings import SEEDINGS
 
-SEEDINGS = ("similarity", "random", "none")
 
-
-def _class_vectors(model: keras.Model, classifier: keras.Layer, data: Any) -> np.ndarray:
+def _class_vectors(model: keras.Model, classifier: keras.Layer, data: Any, seeding: str) -> Any:
     if data is not None:
-        return class_means(model, classifier, data)
+        return (class_errors if seeding == "errors" else class_means)(model, classifier, data)
+    if seeding == "errors":
+        raise InputError("Seeding from errors needs data to make them on.")
     kernel = ops.convert_to_numpy(mixing_kernel(classifier))
     return kernel.reshape(-1, kernel.shape[-1]).T
 
@@ -46,6 +47,7 @@ def group(
     data: Any = None,
     *,
     seeding: str = "similarity",
+    view_bias: float | Mapping[str, float] = 0.0,
     weight_strength: float = GroupWeightRegularizer.default_strength,
     disjoint_strength: float = DisjointGroupRegularizer.default_strength,
     balanced_strength: float = BalancedGroupRegularizer.default_strength,
@@ -61,11 +63,14 @@ def group(
             the classifier.
         data: an `(x, y)` pair or batches of them. Classes are compared by their features on it;
             without it, by their weights in the classifier.
-        seeding: "similarity" starts with similar classes together; "random" fixes random class
-            groups, drawn from `seed`, as a control; "none" starts undecided, as the paper does.
+        seeding: "similarity" starts with similar classes together, and "errors" with those that
+            the model confuses on `data`; "random" fixes random class groups, drawn from `seed`,
+            as a control; "none" starts undecided, as the paper does.
+        view_bias: the share, from 0 to 1, of the other groups' errors that a split layer withholds
+            from each of its inputs. Or a mapping from layer name to the share from that layer on.
         weight_strength, disjoint_strength, balanced_strength: the coefficients of equation 4.
     """
-    require_choice("seeding", seeding, SEEDINGS)
+    require_choice("seeding", seeding, (*SEEDINGS, "random"))
     flow = plan(model, groups, start)
     # Keras sums penalties, where equation 4 takes their means.
     blocks = len(flow.block_counts())
@@ -76,7 +81,7 @@ def group(
             BalancedGroupRegularizer(balanced_strength / blocks),
         ],
     )
-    layers = {}
+    layers, biases = {}, by_layer(model, flow, view_bias or 0.0)
     for step, count in flow.layers.items():
         inputs, outputs = flow.ends(step)
         layers[step.layer] = GROUPED_TYPES[type(step.layer)](
@@ -85,6 +90,7 @@ def group(
             input_assignment=assignments.of(inputs, count, "input_assignment"),
             output_assignment=assignments.of(outputs, count, "output_assignment"),
             group_regularizer=GroupWeightRegularizer(weight_strength / len(flow.layers)),
+            view_bias=biases[step],
         )
 
     classifier = list(layers)[-1]
@@ -92,8 +98,8 @@ def group(
     if seeding == "random":
         assignments.seed(partition.random_classes(classes.units, classes.num_groups, seed))
         classes.trainable = False
-    elif seeding == "similarity":
-        vectors = _class_vectors(model, classifier, data)
+    elif seeding != "none":
+        vectors = _class_vectors(model, classifier, data, seeding)
         assignments.seed(partition.similar_classes(vectors, *set(flow.layers.values())))
 
     grouped = copy_model(model, layers)
@@ -112,6 +118,22 @@ def grouped_classifier(grouped: keras.Model) -> keras.Layer:
     return layer
 
 
+def _between_groups(layer: keras.Layer) -> tuple[keras.Variable, np.ndarray]:
+    """A grouped layer's mixing weights, and which of them join two groups."""
+    inputs, outputs = hardened_ends(layer)
+    rows = np.repeat(inputs, getattr(layer, "depth_multiplier", 1))
+    kernel = layer.pointwise_kernel if hasattr(layer, "pointwise_kernel") else layer.kernel
+    return kernel, rows[:, None] != outputs
+
+
+def fade(grouped: keras.Model, share: float) -> None:
+    """Take a share of each weight between groups away, in place."""
+    for layer in leaf_layers(grouped):
+        if type(layer) in STOCK_TYPES:
+            kernel, is_between = _between_groups(layer)
+            kernel.assign(kernel * np.where(is_between, 1 - share, 1).astype(kernel.dtype))
+
+
 def mask(grouped: keras.Model) -> keras.Model:
     """The original architecture, with the weights between groups set to zero."""
     grouped_classifier(grouped)
@@ -122,10 +144,8 @@ def mask(grouped: keras.Model) -> keras.Model:
     }
     dense = copy_model(grouped, layers)
     for layer, plain in layers.items():
-        (inputs, outputs), weights = hardened_ends(layer), weights_by_name(layer)
-        name = "kernel" if "kernel" in weights else "pointwise_kernel"
-        rows = np.repeat(inputs, getattr(layer, "depth_multiplier", 1))
-        assign_by_name(plain, weights | {name: weights[name] * (rows[:, None] == outputs)})
+        kernel, is_between = _between_groups(layer)
+        assign_by_name(plain, weights_by_name(layer) | {kernel.name: kernel.numpy() * ~is_between})
     return dense
 
 

@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any
 
 from pcann_tf.errors import InputError
 from pcann_tf.models.names import BUILT_IN, parse_architecture
-from pcann_tf.options import option, option_of, require_positive
+from pcann_tf.options import listed, option, option_of, require_positive
 from pcann_tf.settings import METHODS, SWITCH, DataSettings, RuleSettings, Settings
 
 # Method -> the strength of its penalty, if it has one.
@@ -73,10 +72,11 @@ class FewShotSettings(RuleSettings):
 
     @property
     def way_counts(self) -> list[int]:
-        given: Any = [] if self.ways is None else self.ways
-        parts = given if isinstance(given, list | tuple) else str(given).split(",")
-        if not all(str(part).strip().isdecimal() and int(part) > 1 for part in parts):
-            raise InputError(f"ways must be whole numbers from 2 up, such as 5,20; got {given!r}.")
+        parts = listed(self.ways)
+        if not all(part.isdecimal() and int(part) > 1 for part in parts):
+            raise InputError(
+                f"ways must be whole numbers from 2 up, such as 5,20; got {self.ways!r}."
+            )
         return sorted({int(part) for part in parts})
 
     @property

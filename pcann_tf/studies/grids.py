@@ -16,7 +16,7 @@ from pcann_tf.studies.runs import COMMANDS, EVALUATION_KEYS, Values
 MAX_RUNS = 10_000
 DEFAULT_SEEDS = (0, 1, 2)
 # One value of these has commas in it, so only a list makes an axis of them.
-WITH_COMMAS = ("groups", "ways", "augment", "domain", "preprocessing")
+WITH_COMMAS = ("groups", "view_bias", "ways", "augment", "domain", "preprocessing")
 # The likeliest to be compared come first.
 COMPARED = ("method", "learning_rule", "loss")
 # These say what a named row or column is, so changing them would make its name false.

@@ -97,10 +97,12 @@ def train(
 
     with workplace.unfinished(home, [identity, asdict(settings), asdict(recipe)], dataset) as work:
         start_tensorflow()
+        from pcann_tf.training.devices import strategy_for
         from pcann_tf.training.run import Run
 
-        run = Run(name, settings, recipe, dataset, source, work, started)
-        run.train(logs, quiet)
+        with strategy_for(settings.devices).scope():
+            run = Run(name, settings, recipe, dataset, source, work, started)
+            run.train(logs, quiet)
         with scratch_folder(work) as finished:
             card = run.write(finished)
             return TrainedModel(workplace.place(finished, home, target), card)

@@ -12,6 +12,7 @@ from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.handedness import can_mirror
 from pcann_tf.data.library_augmentation import parse_augment
+from pcann_tf.errors import InputError
 from pcann_tf.settings import DEFAULT_STEP_SIZE, Settings
 
 
@@ -187,13 +188,26 @@ RECIPES: dict[str, Callable[[Settings, Dataset], Recipe]] = {
 
 def recipe_for(settings: Settings, dataset: Dataset) -> Recipe:
     recipe, layers = RECIPES[settings.recipe](settings, dataset), parse_augment(settings.augment)
+    if settings.seeding == "errors" and recipe.phases[0].form != "plain":
+        raise InputError(
+            "This recipe groups before any training, and so has no errors to seed from."
+        )
+    if recipe.batch_size < settings.devices:
+        raise InputError(f"A batch of {recipe.batch_size} cannot feed {settings.devices} devices.")
     phases = (
-        replace(phase, augmentation=replace(phase.augmentation, layers=tuple(layers)))
+        replace(
+            phase,
+            form="grouped" if phase.form == "tree" and settings.stages == 1 else phase.form,
+            augmentation=replace(phase.augmentation, layers=tuple(layers)),
+        )
         for phase in recipe.phases
     )
+    seeding = "random" if settings.method == "random" else settings.seeding
     return replace(
         recipe,
+        batch_size=recipe.batch_size - recipe.batch_size % settings.devices,
         phases=tuple(phases),
+        group_options=recipe.group_options | ({"seeding": seeding} if seeding else {}),
         learning_rate=settings.learning_rate or recipe.learning_rate,
         step_size=settings.step_size or recipe.step_size,
     )

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import keras
@@ -16,6 +17,7 @@ from pcann_tf.graph.lowering import lower, suits_lowering
 from pcann_tf.graph.tracing import multiply_adds
 from pcann_tf.randomness import is_seed, reseed
 from pcann_tf.settings import DEFAULT_STEP_SIZE, RuleSettings, Settings
+from pcann_tf.training.devices import shared_step
 from pcann_tf.training.learning_rules import Rule
 
 # Below this many forward multiply-adds in a whole run, compiling costs more time than it saves.
@@ -76,7 +78,10 @@ def reserve_memory(model: keras.Model, batch_size: int) -> None:
 
 
 class Learner:
-    """Trains one model on batches of one shape. Every kind of run takes its steps through this."""
+    """Trains one model on batches of one shape. Every kind of run takes its steps through this.
+
+    Under a strategy of several devices, `score` must be a `classification`.
+    """
 
     def __init__(
         self,
@@ -88,25 +93,45 @@ class Learner:
         settings: RuleSettings,
         step_size: float = DEFAULT_STEP_SIZE,
     ) -> None:
+        strategy = tf.distribute.get_strategy()
+        devices = strategy.num_replicas_in_sync
+        batch_shape = (batch_shape[0] // devices, *batch_shape[1:])
         if engine.winograd:
             network = lower(model, batch_shape)
         else:  # the same layers on a new input, whose size may differ from the model's
             network = rewire(model, inputs=keras.Input(batch_shape=batch_shape))
         rule = Rule(network, settings, step_size)
         optimizer.build(model.trainable_variables)
-        self._seeds = list(filter(is_seed, model.variables))
+        # Each device has its own copy of a seed, and so its own dropout masks.
+        copies = strategy.experimental_local_results
+        self._seeds = [
+            own for seed in filter(is_seed, model.variables) for own in copies(seed.value)
+        ]
 
-        @tf.function(jit_compile=engine.xla, autograph=False)
-        def step(rate: tf.Tensor, images: tf.Tensor, *facts: Any) -> tf.Tensor:
+        def learn(share: Any, images: tf.Tensor, *facts: Any) -> tuple[tf.Tensor, Any]:
             def scores(outputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
                 as_floats = tf.nest.map_structure(lambda y: tf.cast(y, tf.float32), outputs)
-                return score(as_floats, *facts)
+                loss, accuracy = score(as_floats, *facts)
+                return share * loss, accuracy / devices  # Keras has divided the loss already
 
+            _, outputs, gradients = rule(
+                images, lambda y: scores(y)[0] + sum(network.losses) / devices
+            )
+            return tf.stack(scores(outputs)), gradients
+
+        update = partial(rule.update, optimizer)
+
+        def whole_step(*batch: Any) -> tf.Tensor:
+            scores, gradients = learn(1.0, *batch)
+            update(gradients)
+            return scores
+
+        take = whole_step if devices == 1 else shared_step(learn, update, engine.xla)
+
+        @tf.function(jit_compile=engine.xla and devices == 1, autograph=False)
+        def step(rate: tf.Tensor, *batch: Any) -> tf.Tensor:
             optimizer.learning_rate.assign(rate)
-            _, outputs, gradients = rule(images, lambda y: scores(y)[0] + sum(network.losses))
-            result = tf.stack(scores(outputs))
-            rule.update(optimizer, gradients)
-            return result
+            return take(*batch)
 
         self._step = step
         self._cure = "--step_size" if settings.learning_rule == "strict" else "--learning_rate"

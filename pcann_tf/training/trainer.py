@@ -22,6 +22,8 @@ from pcann_tf.training.optimizers import OPTIMIZERS
 from pcann_tf.training.recipes import Phase, Recipe
 from pcann_tf.training.step import Engine, Learner, classification
 
+FADING_SHARE = 0.5
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -49,6 +51,7 @@ class Trainer:
                 self._take_form(state, phase.form)
             if state.step < steps.stop:
                 yield from self._run_phase(state, phase, steps)
+        self._take_form(state, "tree")
         self.criterion.finish(state.model, self.dataset.train, self.settings.seed)
 
     def _take_form(self, state: RunState, form: str) -> None:
@@ -66,13 +69,22 @@ class Trainer:
 
     def group(self, model: keras.Model) -> keras.Model:
         seed, options = self.settings.seed, self.recipe.group_options
-        if self.settings.method == "random":
-            options = options | {"seeding": "random"}
+        if biases := self.settings.view_biases:
+            options = options | {"view_bias": groups_by_stage(model, biases)}
         sizes = np.full(len(self.dataset.classes), EXAMPLES_PER_CLASS)
         sample = subsets.subset(self.dataset.train, sizes, seed)
         data = (sample.images, sample.labels)
         groups = groups_by_stage(model, self.settings.group_counts)
         return transforms.group(model, groups, self.settings.start, data, seed=seed, **options)
+
+    def _fading_rate(self, step: int) -> float:
+        """The share of the weights between groups that a one-stage run takes away after a step.
+
+        It rises geometrically to all of them, so that the final split changes nothing.
+        """
+        first = next(steps.start for phase, steps in self.plan if phase.form == "grouped")
+        length = max(FADING_SHARE * (self.plan[-1][1].stop - first), 1)
+        return length ** min((step + 1 - first) / length - 1, 0)
 
     def _run_phase(self, state: RunState, phase: Phase, steps: range) -> Iterator[Epoch | None]:
         recipe, total, seed = self.recipe, self.plan[-1][1].stop, self.settings.seed
@@ -92,6 +104,8 @@ class Trainer:
         for step in range(state.step, steps.stop):
             batch = self.criterion.batch(*batches.get(step, size), step / total, (seed, 5, step))
             scores = learner.learn(seed, step, recipe.rate_at(step, steps, total), *batch)
+            if self.settings.stages == 1 and "grouped" in state.history.changes:
+                transforms.fade(state.model, self._fading_rate(step))
             state.step += 1
             state.scores.append(scores)
             if int(self.epoch_at(state.step)) == int(self.epoch_at(step)) and state.step < total:
