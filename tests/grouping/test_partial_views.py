@@ -58,13 +58,9 @@ def test_errors_group_the_classes_that_are_confused_whatever_their_features():
     # The features pair 0 with 1, but the classifier takes 0 for 2, and 1 for 3.
     x = np.hstack([np.eye(4), np.repeat(np.eye(2), 2, 0).repeat(2, 1)])
     model.set_weights([np.vstack([3 * np.eye(4) + 2 * np.roll(np.eye(4), 2, 1), np.zeros((4, 4))])])
-    found = {
-        seeding: pcann_tf.class_groups(
-            pcann_tf.group(model, data=(x, np.arange(4)), seeding=seeding)
-        )
-        for seeding in ("similarity", "errors")
-    }
-    assert found == {"similarity": [[0, 1], [2, 3]], "errors": [[0, 2], [1, 3]]}
+    for seeding, groups in {"similarity": [[0, 1], [2, 3]], "errors": [[0, 2], [1, 3]]}.items():
+        grouped = pcann_tf.group(model, data=(x, np.arange(4)), seeding=seeding)
+        assert pcann_tf.class_groups(grouped) == groups
     with pytest.raises(InputError, match="needs data"):
         pcann_tf.group(model, seeding="errors")
 

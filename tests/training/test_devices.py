@@ -9,9 +9,9 @@ from pcann_tf.errors import InputError
 
 ON_TWO = """
 import json
-from pcann_tf.runtime import start_tensorflow
-start_tensorflow()
 import keras, numpy as np, tensorflow as tf
+two = [tf.config.LogicalDeviceConfiguration()] * 2
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
 import pcann_tf
 from pcann_tf.settings import RuleSettings
 from pcann_tf.training.devices import strategy_for
@@ -39,21 +39,17 @@ cases = [(False, "backprop"), (True, "strict")]
 print(json.dumps([[step(devices, *case) for devices in (1, 2)] for case in cases]))
 """
 DEFAULT_RUN = """
-card = pcann_tf.train(devices=2, epochs=6, quiet=True, out="model").card
+card = pcann_tf.train(devices=2, epochs=6, xla="yes", quiet=True, out="model").card
 print(json.dumps([card.metrics["accuracy"], len(card.groups)]))
 """
 
 
 @pytest.fixture
 def on_two_devices(run_python, monkeypatch):
-    two = "[tf.config.LogicalDeviceConfiguration()] * 2"
-    make = (
-        f"tf.config.set_logical_device_configuration(tf.config.list_physical_devices()[0], {two})"
-    )
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
     def run(code):
-        done = run_python("-c", f"import tensorflow as tf\n{make}\n{ON_TWO}{code}")
+        done = run_python("-c", ON_TWO + code)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
