@@ -24,18 +24,21 @@ test: install
 test-slow: install
 	$(PYTEST) -m slow
 
-# Two extras need an older Keras, so they get an environment of their own.
+# Two extras need an older Keras. Their environment has the oldest versions that setup.py allows.
 install-extras: $(VENV)-extras/.installed
 
 $(VENV)-extras/.installed: setup.py constraints.txt
 	$(PYTHON) -m venv $(VENV)-extras
-	grep -v '^keras==' constraints.txt > $(VENV)-extras/constraints.txt
+	grep -vE '^(keras|tensorflow)==' constraints.txt > $(VENV)-extras/constraints.txt
+	sed -nE 's/^ *"(keras|tensorflow)>=(.*)",/\1==\2/p' setup.py >> $(VENV)-extras/constraints.txt
 	$(VENV)-extras/bin/python -m pip install --quiet --no-compile \
-		--constraint $(VENV)-extras/constraints.txt --editable '.[cv,hub,tfds]' hypothesis pytest
+		--constraint $(VENV)-extras/constraints.txt '.[cv,hub,tfds]' hypothesis pytest
 	touch $@
 
-# This downloads ResNet-18.
+# This installs a new wheel, and downloads ResNet-18.
 test-extras: install-extras
+	rm -rf build
+	$(VENV)-extras/bin/python -m pip install --quiet --no-deps --force-reinstall .
 	$(VENV)-extras/bin/python -c 'import keras_cv, keras_hub, tensorflow_datasets' 2> /dev/null
 	$(VENV)-extras/bin/python -m pytest tests/extras
 

@@ -66,7 +66,7 @@ class RuleSettings(Options):
     """How errors become gradients."""
 
     learning_rule: str = option(
-        "backprop", "The last two are predictive coding.", choices=LEARNING_RULES
+        "backprop", "Backpropagation, or predictive coding.", choices=LEARNING_RULES
     )
     step_size: float | None = option(
         None, "How far beliefs move in a sweep. Default: 0.1; 0.5 for long_tail's fixed_pred."

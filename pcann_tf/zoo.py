@@ -42,6 +42,7 @@ def _entries(zoo: Folder) -> dict[str, Path]:
 
 
 def names(zoo: Folder = None) -> list[str]:
+    """The entries, in alphabetical order."""
     return sorted(_entries(zoo))
 
 

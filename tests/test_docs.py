@@ -9,6 +9,7 @@ from pcann_tf.protocols.settings import FewShotSettings, IncrementalSettings
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
 from pcann_tf.studies.plan import PRESETS, make_plan
+from scripts.write_docs import PAGES
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -49,8 +50,21 @@ def test_the_study_example_is_valid():
     assert [name for name in PRESETS if f"`{name}`" not in page("studies.md")] == []
 
 
-def test_the_results_page_is_current(run_python):
-    assert run_python(DOCS.parent / "scripts" / "write_results.py").stdout == page("results.md")
+@pytest.mark.parametrize("path", PAGES)
+def test_a_generated_page_is_current(path):
+    assert PAGES[path]() + "\n" == page(f"../{path}"), "run scripts/write_docs.py"
+
+
+def test_links_lead_somewhere():
+    for source in (*DOCS.glob("*.md"), DOCS.parent / "README.md", DOCS.parent / "zoo/README.md"):
+        text = source.read_text(encoding="utf-8")
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = source.parent / name if name else source
+            assert target.exists(), (source.name, name)
+            if anchor:
+                titles = re.findall(r"^#+ (.+)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+                assert anchor in anchors, (source.name, name)
 
 
 def test_every_flag_and_card_key_is_documented():

@@ -7,7 +7,6 @@ from absl import flags
 from pcann_tf import zoo
 from pcann_tf.cli import shared_flags
 from pcann_tf.publishing import readme
-from pcann_tf.publishing.card import Card
 
 OPERANDS = "[NAME...]"
 
@@ -17,16 +16,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def _table(folder: str | None) -> str:
-    rows: list[tuple[str, ...]] = [
-        ("name", "version", "accuracy", "classes", "groups", "input", "weights")
-    ]
-    for name in zoo.names(folder):
-        card = zoo.card(name, folder)
-        cells = ["-"] * 4
-        if isinstance(card, Card):
-            accuracy, shape = f"{card.metrics['accuracy']:.2%}", map(str, card.input_shape)
-            cells = [accuracy, str(len(card.classes)), str(len(card.groups)), "x".join(shape)]
-        rows.append((name, str(card.version), *cells, f"{card.params:,}"))
+    rows = readme.index([zoo.card(name, folder) for name in zoo.names(folder)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

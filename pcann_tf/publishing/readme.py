@@ -1,7 +1,7 @@
 """The model card as a page for people."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -52,6 +52,18 @@ def facts(card: Card) -> dict[str, str]:
         },
         **_making(card),
     }
+
+
+def index(cards: Sequence[AnyCard]) -> list[list[str]]:
+    """Headings, and a row for each entry of a zoo."""
+    rows = [["name", "version", "accuracy", "classes", "groups", "input", "weights"]]
+    for card in cards:
+        cells = ["-"] * 4
+        if isinstance(card, Card):
+            accuracy, shape = f"{card.metrics['accuracy']:.2%}", map(str, card.input_shape)
+            cells = [accuracy, str(len(card.classes)), str(len(card.groups)), "x".join(shape)]
+        rows.append([card.name, str(card.version), *cells, f"{card.params:,}"])
+    return rows
 
 
 # What the model is; its facts; further sections; and the command that trains it.

@@ -31,7 +31,8 @@ Variants = dict[str, Values]
 def _typed(spec: Any, value: Any) -> Any:
     """Text, as from a flag, becomes the setting's own type."""
     kind, *_ = get_args(spec.type) or [spec.type]
-    if spec.default is None and (value is None or (value == "none" and spec.name != "domain")):
+    has_own_none = spec.name == "domain" or "none" in spec.metadata.get("choices", ())
+    if spec.default is None and (value is None or (value == "none" and not has_own_none)):
         return None
     try:
         if isinstance(value, str):

@@ -70,6 +70,11 @@ def test_flags_are_crossed_and_typed():
     assert len(plan.runs) == 24
 
 
+def test_none_is_a_value_where_a_setting_has_it_as_a_choice():
+    runs = plan_of(method="pcann", seeding="none,errors", seed=0).in_order()
+    assert [run.settings for run in runs] == [{"seeding": "none"}, {"seeding": "errors"}]
+
+
 def test_a_config_finds_data_beside_it_and_its_tables_share_runs(config):
     plan, data = plan_of(config=config), os.path.abspath("project/pictures")
     assert [grid.title for grid in plan.grids] == ["Mine", "Stages"]
