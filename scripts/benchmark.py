@@ -207,8 +207,7 @@ def time_against_pcx(name: str, dataset: Dataset, folder: Path) -> Results:
     model.add(keras.layers.Dense(10))
     start, path = model.get_weights(), folder / f"{name}.npz"
     settings = Settings(learning_rule="strict", sweeps=sweeps, step_size=0.1)
-    rule = {"sweeps": sweeps, "step_size": 0.1, "rate": rate}
-    np.savez(path, *start, images=images, targets=targets, **rule)
+    np.savez(path, *start, images=images, targets=targets, sweeps=sweeps, step_size=0.1, rate=rate)
 
     engine = engine_for(model, np.inf, settings, runtime.describe_hardware())
     score = classification(pcann_tf.losses.CrossEntropy(reduction="sum"))  # as pcx's energy is
@@ -221,7 +220,8 @@ def time_against_pcx(name: str, dataset: Dataset, folder: Path) -> Results:
             if not (peer.stdin and peer.stdout and peer.stdin.write(b"\n") and peer.stdout.read(1)):
                 sys.exit("pcx failed.")
 
-        ours(), theirs()
+        ours()
+        theirs()
         kernels = zip(start[::2], model.get_weights()[::2], np.load(path).values(), strict=True)
         cosines = [1 - distance.cosine((a - k).ravel(), (b - k).ravel()) for k, a, b in kernels]
         repeats = 8 * STEPS.value if images.ndim == 2 else max(STEPS.value // 8, 2)

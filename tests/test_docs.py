@@ -1,9 +1,13 @@
+import importlib
 import re
+import shlex
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
+from absl import flags
 
+from pcann_tf.cli.main import COMMANDS
 from pcann_tf.evaluation.request import Request
 from pcann_tf.protocols.settings import FewShotSettings, IncrementalSettings
 from pcann_tf.publishing.card import Card
@@ -53,6 +57,20 @@ def test_the_study_example_is_valid():
 @pytest.mark.parametrize("path", PAGES)
 def test_a_generated_page_is_current(path):
     assert PAGES[path]() + "\n" == page(f"../{path}"), "run scripts/write_docs.py"
+
+
+def test_documented_flags_exist():
+    known = {name: flags.FlagValues() for name in COMMANDS}
+    for name, values in known.items():
+        importlib.import_module(f"pcann_tf.cli.{name}").define_flags(values)
+    sources = [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
+    text = "\n".join(s.read_text(encoding="utf-8") for s in sources if s.name != "benchmarks.md")
+    lines = re.findall(r"^pcann (.+)", text.replace("\\\n", ""), re.MULTILINE)
+    assert len(lines) > 20
+    for words in (shlex.split(line, comments=True) for line in lines):
+        known[words[0]](words)
+    named = set(re.findall(r"`--(?:no(?=joint))?(\w+)", text))
+    assert named - {name for values in known.values() for name in values} == set()
 
 
 def test_links_lead_somewhere():

@@ -14,7 +14,7 @@ def define_flags(values: flags.FlagValues) -> None:
     shared_flags.model(values)
     shared_flags.zoo(values)
     flags.DEFINE_string("name", None, "The entry's name. Default: the model's own.", values)
-    flags.DEFINE_integer("version", None, "A version not yet taken. Default: the next.", values)
+    flags.DEFINE_integer("version", None, "A free version. Default: the next.", flag_values=values)
     flags.DEFINE_string("data", None, "The training data, to measure the accuracy again.", values)
     flags.DEFINE_string("notes", None, "A paragraph for the card: credit, terms, limits.", values)
 

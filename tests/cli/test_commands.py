@@ -23,12 +23,14 @@ def test_training_with_no_data_flag_is_calm_and_accurate(run_python):
 
 def test_publish_then_list_then_predict(trained, colours, capsys):
     image = colours / "<b>green" / "0.png"
-    assert main(["publish", f"--model={trained.path}", "--zoo=own", "--name=mine"]) == 0
+    assert (
+        main(["publish", f"--model={trained.path}", "--zoo=own", "--name=mine", "--version=3"]) == 0
+    )
     assert main(["zoo", "--zoo=own"]) == 0
     assert main(["predict", str(image), "--model", "mine", "--zoo=own"]) == 0
     published, _, row, header, prediction = capsys.readouterr().out.splitlines()
-    assert published == "Published own/mine/1"
-    assert row.split()[:6] == ["mine", "1", "100.00%", "3", "2", "8x12x3"]
+    assert published == "Published own/mine/3"
+    assert row.split()[:6] == ["mine", "3", "100.00%", "3", "2", "8x12x3"]
     assert header == "path,label,probability"
     assert prediction.startswith(f"{image},<b>green,0.")
 
