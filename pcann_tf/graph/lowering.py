@@ -111,6 +111,10 @@ def _take(_: Any, x: tf.Tensor, indices: list[int]) -> tf.Tensor:
     return tf.tensordot(x, np.eye(x.shape[-1], dtype="float32")[:, indices], 1)
 
 
+def _transpose(_: None, x: tf.Tensor, order: tuple[int, ...]) -> tf.Tensor:
+    return tf.transpose(x, order)
+
+
 def _as_is(layer: keras.Layer, x: Any) -> tf.Tensor:
     return layer.call(x)
 
@@ -190,7 +194,7 @@ def lower(model: keras.Model, batch_shape: tuple[int, ...], training: bool = Tru
         def one(x: Any) -> Any:
             if getattr(x, "ndim", 0) != 4 or (id(x) in spatial_first) == wanted:
                 return x
-            return keras.ops.transpose(x, (1, 2, 0, 3) if wanted else (2, 0, 1, 3))
+            return Lowered(None, _transpose, ((1, 2, 0, 3) if wanted else (2, 0, 1, 3),))(x)
 
         return keras.tree.map_structure(one, structure)
 
@@ -202,7 +206,7 @@ def lower(model: keras.Model, batch_shape: tuple[int, ...], training: bool = Tru
         constants = (training,) if lowering is _normalize else args[1:]
         y = Lowered(layer, lowering, constants)(arrange(args[0], True))
         if _is_convolution(layer) and layer.activation is not keras.activations.linear:
-            y = keras.layers.Activation(layer.activation)(y)
+            y = Lowered(keras.layers.Activation(layer.activation), _as_is, ())(y)
         spatial_first.add(id(y))
         return y
 

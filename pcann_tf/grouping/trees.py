@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import layers
 
 from pcann_tf.errors import InputError
 from pcann_tf.graph.building import extract
@@ -24,7 +25,7 @@ class Leaf:
 
 
 def _is_join(step: Step) -> bool:
-    return isinstance(step.layer, keras.layers.Concatenate) and JOIN_SUFFIX in step.name
+    return isinstance(step.layer, layers.Concatenate) and JOIN_SUFFIX in step.name
 
 
 def leaf_logits(graph: Trace) -> list[Value]:
@@ -51,11 +52,14 @@ def leaves(graph: Trace, classifier: keras.Layer) -> list[Leaf]:
 def feature_extractor(graph: Trace, found: list[Leaf]) -> keras.Model:
     """A model that gives what the leaves read, side by side."""
     body = extract(graph, graph.input, [leaf.step.inputs[0] for leaf in found], "features")
+    # Keras's own choice of names might be taken by the model's layers.
     vectors = [
-        keras.ops.mean(x, (1, 2)) if x.ndim == 4 else keras.layers.Flatten()(x)
-        for x in body.outputs
+        (layers.GlobalAveragePooling2D if x.ndim == 4 else layers.Flatten)(name=f"leaf{n}_vector")(
+            x
+        )
+        for n, x in enumerate(body.outputs)
     ]
-    return keras.Model(body.inputs[0], keras.ops.concatenate(vectors, axis=1))
+    return keras.Model(body.inputs[0], layers.Concatenate(name="leaf_vectors")(vectors))
 
 
 def _read(tree: keras.Model) -> tuple[Trace, list[Leaf]]:

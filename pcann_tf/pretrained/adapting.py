@@ -105,7 +105,8 @@ def pixels_to_logits(source: Source, size: tuple[int, ...]) -> keras.Model:
     builder.run([*graph.steps[:last], *map(_without_squashing, graph.steps[last:])])
     logits = builder.get(output)
     if logits.shape[1:] == (1,):  # the second class's odds, as for a sigmoid
-        logits = keras.ops.concatenate([keras.ops.zeros_like(logits), logits], axis=1)
+        join = keras.layers.Concatenate(name=builder.name("odds"))
+        logits = join([keras.ops.zeros_like(logits), logits])
     return keras.Model(images, logits)
 
 

@@ -138,7 +138,7 @@ def _ungrouped(builder: Builder, config: dict[str, Any], x: Any, weights: dict[s
         layer = layers.Conv2D.from_config(config | changes | {"activation": None})
         outputs.append(call_with_weights(layer, part, {"kernel": kernel, "bias": bias}))
     activation = layers.Activation(config["activation"], name=builder.name(config["name"]))
-    return activation(keras.ops.concatenate(outputs, axis=-1))
+    return activation(layers.Concatenate(name=builder.name(config["name"]))(outputs))
 
 
 def for_inference(model: keras.Model) -> keras.Model:

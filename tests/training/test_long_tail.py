@@ -85,6 +85,12 @@ def test_balms_finds_the_balanced_boundary_within_its_blocks():
     assert np.abs(rates - 0.5).max() > 0.01
 
 
+def test_balms_takes_a_network_whose_layers_have_keras_s_own_names():
+    keras.backend.clear_session()  # as in a new process, where no name has a number yet
+    options = {"recipe": "long_tail", "arch": "unit_mlp-64", "epochs": 20, "method": "baseline"}
+    assert pcann_tf.train(loss="balms", quiet=True, **options).card.metrics["accuracy"] > 0.85
+
+
 @pytest.mark.parametrize(
     "options",
     [
