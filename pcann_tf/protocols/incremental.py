@@ -91,7 +91,7 @@ class IncrementalRun:
         """Leave the model at its best validation objective. Returns the number of epochs."""
         settings, model, plain = self.settings, method.model, classification(self.criterion.loss)
         train, held = (_of_classes(self.dataset.parts[p], classes) for p in ("train", "validation"))
-        recall = method.recall if method.earlier else lambda _: ()
+        recall = method.recall if method.earlier else lambda *_: ()
 
         def score(outputs: Any, targets: tf.Tensor, weights: tf.Tensor, *recalled: Any) -> Any:
             loss, accuracy = plain(self._own_head(outputs[0], targets), targets, weights)
@@ -117,7 +117,7 @@ class IncrementalRun:
                 batch = self.criterion.batch(
                     *batches.get(step, (shape[1], shape[2])), progress, seed
                 )
-                learner.learn(settings.seed, step, rate, *batch, *recall(batch[0]))
+                learner.learn(settings.seed, step, rate, *batch, *recall(batch[0], True))
             value = sum(float(objective(x, y)) * len(y) for x, y in _in_batches(held)) / len(held)
             waited += 1
             if value < best:

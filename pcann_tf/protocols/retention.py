@@ -1,5 +1,6 @@
 """The ways of protecting earlier tasks. An object of each class lives for one task."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from pcann_tf.graph.copying import copy_model
+from pcann_tf.graph.copying import copy_model, rewire
 from pcann_tf.grouping.planning import find_classifier
 
 Arrays = dict[str, np.ndarray]
@@ -36,7 +37,7 @@ class Method:
     def start(self) -> None:
         """Called before each task but the first."""
 
-    def recall(self, images: Any) -> tuple[Any, ...]:
+    def recall(self, images: Any, training: bool = False) -> tuple[Any, ...]:
         """What `penalty` needs to know about a batch. Neither is called in the first task."""
         return ()
 
@@ -125,15 +126,35 @@ class ModeIMM(MeanIMM):
         self.merge(shares)
 
 
+class _MapDropout(keras.layers.Dropout):
+    """Drops even where the rest of its model is not training."""
+
+    def call(self, inputs: Any) -> Any:
+        return super().call(inputs, training=True)
+
+
 class _Taught(Method):
-    """Compares with the model as it was after the last task, run without dropout."""
+    """Compares with the model as it was after the last task.
+
+    That runs without dropout, except on feature maps during training. Dropout there raises what a
+    max-pool gives, and a student that made up for the rise would drift further with every task.
+    """
 
     def start(self) -> None:
-        teacher = with_features(copy_model(self.model))
-        self._teach = tf.function(teacher, autograph=False, reduce_retracing=True)
+        plain, seeds = with_features(copy_model(self.model)), itertools.count()
 
-    def recall(self, images: Any) -> tuple[Any, ...]:
-        return tuple(self._teach(images))
+        def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(layer, keras.layers.Dropout) and args[0].ndim == 4:
+                return _MapDropout(layer.rate, seed=next(seeds))(args[0])
+            return layer(*args, **kwargs)
+
+        self._teachers = {
+            training: tf.function(model, autograph=False, reduce_retracing=True)
+            for training, model in ((False, plain), (True, rewire(plain, call)))
+        }
+
+    def recall(self, images: Any, training: bool = False) -> tuple[Any, ...]:
+        return tuple(self._teachers[training](images))
 
 
 class LFL(_Taught):

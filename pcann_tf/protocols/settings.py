@@ -15,7 +15,7 @@ STRENGTHS = {
     "ewc": 250.0,
     "imm_mean": 1e-4,
     "imm_mode": 0.01,
-    "lfl": 3.2,
+    "lfl": 0.01,
     "lwf": 2.0,
 }
 MAX_TASKS = 1000

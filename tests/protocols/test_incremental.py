@@ -63,6 +63,22 @@ def test_penalties(name, expected):
     assert float(method.penalty(*outputs, *method.recall(x))) == pytest.approx(expected)
 
 
+def test_a_teacher_s_max_pool_sees_the_dropout_that_its_student_s_does():
+    parts = [layers.Dropout(0.5), layers.MaxPooling2D(), layers.Flatten(), layers.Dropout(0.5)]
+    images = x = keras.Input((2, 2, 1000))
+    for layer in (*parts, layers.Dense(4)):
+        x = layer(x)
+    method = retention.LwF(keras.Model(images, x), [np.arange(2)], 1.0, {})
+    scoring, training = (method.recall(tf.ones((8, 2, 2, 1000)), mode)[1] for mode in (False, True))
+    assert np.all(scoring == 1)
+    assert np.mean(training) == pytest.approx(2 * (1 - 0.5**4), abs=0.02)
+
+
+def test_lfl_s_own_strength_keeps_the_paper_s_network_alive():
+    results = pcann_tf.incremental(method="lfl", epochs=6, joint=False, quiet=True).results
+    assert results.average_accuracy > 0.8
+
+
 @pytest.mark.parametrize(
     ("name", "kernel", "importance"),
     [("ewc", [4, 7], [3, 0]), ("imm_mean", [2, 3], [4, 0]), ("imm_mode", [1.6, 7], [5, 0])],
@@ -97,7 +113,6 @@ def test_a_frozen_trunk_forgets_nothing_and_the_command_reports_it(capsys):
         {"method": "lwf", "learning_rule": "fixed_pred", "loss": "focal"},
         {
             "method": "lfl",
-            "strength": 0.05,
             "learning_rule": "strict",
             "sweeps": 6,
             "loss": "mixup",
