@@ -39,7 +39,7 @@ cases = [(False, "backprop"), (True, "strict")]
 print(json.dumps([[step(devices, *case) for devices in (1, 2)] for case in cases]))
 """
 DEFAULT_RUN = """
-card = pcann_tf.train(devices=2, epochs=6, xla="yes", quiet=True, out="model").card
+card = pcann_tf.train(devices=2, epochs=6, quiet=True, out="model").card
 print(json.dumps([card.metrics["accuracy"], len(card.groups)]))
 """
 
