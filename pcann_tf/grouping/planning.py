@@ -78,6 +78,11 @@ def _up_to_classifier(model: keras.Model) -> tuple[Trace, list[Step]]:
     return graph, graph.steps[: last + 1]
 
 
+def _in_force(marks: Sequence[tuple[int, Any]], index: int) -> Any:
+    """The value of the last mark at or before a step. The first also holds before its place."""
+    return [value for place, value in marks if place <= max(index, marks[0][0])][-1]
+
+
 def _counts(steps: Sequence[Step], groups: Any, start: str | None) -> dict[Step, int]:
     """A count holds from the layer that it is given for until the next such layer."""
     for count in groups.values() if isinstance(groups, Mapping) and groups else [groups]:
@@ -91,7 +96,7 @@ def _counts(steps: Sequence[Step], groups: Any, start: str | None) -> dict[Step,
         raise InputError(f"The number of groups cannot fall toward the classifier; got {groups!r}.")
     first = marks[0][0] if start is None else _position(steps, start)
     counts = {
-        step: max(count for place, count in marks if place <= max(index, marks[0][0]))
+        step: _in_force(marks, index)
         for index, step in enumerate(steps[first:], first)
         if rules.rule_for(step.layer) is rules.MIXING
         or (index == first and rules.rule_for(step.layer) is None and _has_matrix(step.layer))
@@ -125,10 +130,7 @@ def by_layer(model: keras.Model, flow: Flow, given: Any) -> dict[Step, float]:
         return dict.fromkeys(flow.layers, given)
     steps = _up_to_classifier(model)[1]
     marks = sorted((_position(steps, name), value) for name, value in given.items())
-    values = {
-        step.layer: [marks[0][1], *(value for place, value in marks if place <= index)][-1]
-        for index, step in enumerate(steps)
-    }
+    values = {step.layer: _in_force(marks, index) for index, step in enumerate(steps)}
     return {step: values[step.layer] for step in flow.layers}
 
 

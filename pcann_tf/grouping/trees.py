@@ -52,13 +52,11 @@ def leaves(graph: Trace, classifier: keras.Layer) -> list[Leaf]:
 def feature_extractor(graph: Trace, found: list[Leaf]) -> keras.Model:
     """A model that gives what the leaves read, side by side."""
     body = extract(graph, graph.input, [leaf.step.inputs[0] for leaf in found], "features")
-    # Keras's own choice of names might be taken by the model's layers.
-    vectors = [
-        (layers.GlobalAveragePooling2D if x.ndim == 4 else layers.Flatten)(name=f"leaf{n}_vector")(
-            x
-        )
-        for n, x in enumerate(body.outputs)
-    ]
+    vectors = []
+    for number, x in enumerate(body.outputs):
+        kind = layers.GlobalAveragePooling2D if x.ndim == 4 else layers.Flatten
+        # Keras's own choice of names might be taken by the model's layers.
+        vectors.append(kind(name=f"leaf{number}_vector")(x))
     return keras.Model(body.inputs[0], layers.Concatenate(name="leaf_vectors")(vectors))
 
 
