@@ -10,11 +10,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+from keras import ops
 
 from pcann_tf.graph.tracing import Step, Trace, Value, run_steps, values_in
 
-# Every tensor that a block computed.
-Pass = dict[Value, Any]
+# Every tensor that a block computed, and the mask of each dropout step.
+Pass = dict[Value | Step, Any]
+
+
+def _dropout_mask(step: Step, x: Any) -> Any:
+    tensors = {step.inputs[0]: ops.ones_like(x)}
+    run_steps([step], tensors, training=True)
+    return tensors[step.output]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +33,19 @@ class Block:
     def run(self, inputs: Sequence[Any], near: Pass | None = None) -> Pass:
         """The training pass.
 
-        Given a pass on nearly the same inputs, a lowered convolution computes only its change from
-        there. Winograd's rounding is then a share of that change, and does not drown it.
+        Given a pass on nearly the same inputs, dropout reuses its masks, which are slow to draw.
+        And a lowered convolution computes only its change from there. Winograd's rounding is then
+        a share of that change, and does not drown it.
         """
-        tensors = dict(zip(self.inputs, inputs, strict=True))
+        tensors: dict[Any, Any] = dict(zip(self.inputs, inputs, strict=True))
         for step in self.steps:
             if near and (linear_part := getattr(step.layer, "linear_part", None)):
                 (x,) = step.inputs
                 tensors[step.output] = near[step.output] + linear_part(tensors[x] - near[x])
+            elif type(step.layer) is keras.layers.Dropout:
+                (x,) = step.inputs
+                tensors[step] = near[step] if near else _dropout_mask(step, tensors[x])
+                tensors[step.output] = tensors[step] * ops.cast(tensors[x], tensors[step].dtype)
             else:
                 run_steps([step], tensors, training=True)
         return tensors

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from pcann_tf.errors import InputError
 from pcann_tf.graph.copying import rewire
-from pcann_tf.graph.lowering import lower, suits_lowering
+from pcann_tf.graph.lowering import gains_from_lowering, lower, suits_lowering
 from pcann_tf.graph.tracing import multiply_adds
 from pcann_tf.randomness import is_seed, reseed
 from pcann_tf.settings import DEFAULT_STEP_SIZE, RuleSettings, Settings
@@ -61,7 +61,9 @@ def engine_for(
     model: keras.Model, images_seen: float, settings: Settings, hardware: dict[str, Any]
 ) -> Engine:
     work = multiply_adds(model) * images_seen * (settings.sweeps if settings.iterates else 1)
-    return choose_engine(settings, hardware, work, suits_lowering(model))
+    # XLA draws masks so slowly that, with new ones in each sweep, only convolutions repay it.
+    suits = gains_from_lowering if settings.redraw_dropout else suits_lowering
+    return choose_engine(settings, hardware, work, suits(model))
 
 
 def reserve_memory(model: keras.Model, batch_size: int) -> None:
