@@ -12,7 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,15 +37,22 @@ DATA = flags.DEFINE_string("data", None, "CIFAR-100, as {train,test}/CLASS/*.png
 CHOSEN = flags.DEFINE_list("parts", ",".join(PARTS), "What to measure.")
 OUT = flags.DEFINE_string("out", None, "A folder in which to keep the models and results.json.")
 MODEL = flags.DEFINE_string("model", "cifar100-pcann", "The model to export and to predict with.")
-PCX = flags.DEFINE_string("pcx", None, "For that part: the Python of an environment with pcx.")
+PEERS = {
+    name: flags.DEFINE_string(
+        name, None, f"For that part: the Python of an environment with {name}."
+    )
+    for name in ("pcx", "torch")
+}
 STEPS = flags.DEFINE_integer("steps", 24, "Timed steps of each network.", lower_bound=2)
 flags.register_validator(
     "parts",
-    lambda parts: set(parts) <= {*PARTS, "pcx"} or set(parts) <= set(SERVING_PARTS),
-    f"choose from {', '.join(PARTS)}, pcx; or from {', '.join(SERVING_PARTS)}",
+    lambda parts: set(parts) <= {*PARTS, *PEERS} or set(parts) <= set(SERVING_PARTS),
+    f"choose from {', '.join([*PARTS, *PEERS])}; or from {', '.join(SERVING_PARTS)}",
 )
 flags.register_multi_flags_validator(
-    ["parts", "pcx"], lambda f: bool(f["pcx"]) or "pcx" not in f["parts"], "pcx needs --pcx=PYTHON"
+    ["parts", *PEERS],
+    lambda given: all(given[name] for name in PEERS if name in given["parts"]),
+    "pcx needs --pcx=PYTHON, and torch --torch=PYTHON",
 )
 WRN_BATCH = 64
 SERVING_BATCHES = (1, 64)
@@ -187,6 +195,42 @@ def time_rules(dataset: Dataset) -> Results:
     return results
 
 
+@contextmanager
+def peer_step(name: str, path: Path) -> Iterator[Callable[[], None]]:
+    """One step of another library, in a process of its own that reads `path`."""
+    script = Path(__file__).with_name(f"{name}_peer.py")
+    command = list(map(str, (PEERS[name].value, script, path)))
+    with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
+
+        def step() -> None:
+            if not (peer.stdin and peer.stdout and peer.stdin.write(b"\n") and peer.stdout.read(1)):
+                sys.exit(f"{name} failed.")
+
+        yield step
+
+
+def time_against_torch(side: int, dataset: Dataset, folder: Path) -> Results:
+    """Images a second for the default network's step, from the same weights on the same batch."""
+    from pcann_tf.data.batches import Batches
+    from pcann_tf.training.step import engine_for
+
+    settings, path = Settings(method="baseline"), folder / "torch.npz"
+    recipe = fast(settings, dataset)
+    model, how = untrained(recipe.arch, dataset), recipe.phases[-1].augmentation
+    batch = Batches(dataset.train, recipe.batch_size, how, seed=0).get(0, (side, side))
+    kernels = {item.name: item.kernel.numpy() for item in model.layers if hasattr(item, "kernel")}
+    np.savez(path, images=batch[0], labels=batch[1], **kernels)
+    engine = engine_for(model, np.inf, settings, runtime.describe_hardware())
+    ours = one_step(model, recipe, engine, settings, dataset, batch)
+    with peer_step("torch", path) as theirs:
+        theirs()
+        losses = [ours()[0], float(np.load(path)["loss"])]
+        seconds = median_seconds({"pcann_tf": ours, "torch": theirs}, STEPS.value)
+    return {key: recipe.batch_size / value for key, value in seconds.items()} | {
+        "first_losses": losses
+    }
+
+
 def time_against_pcx(name: str, dataset: Dataset, folder: Path) -> Results:
     """Milliseconds for a step of Strict, from the same weights on the same batch of 128."""
     import keras
@@ -213,13 +257,7 @@ def time_against_pcx(name: str, dataset: Dataset, folder: Path) -> Results:
     score = classification(pcann_tf.losses.CrossEntropy(reduction="sum"))  # as pcx's energy is
     learner = Learner(model, keras.optimizers.SGD(), images.shape, score, engine, settings)
     ours = partial(learner.learn, 0, 0, rate, images, targets, np.ones(len(images), "float32"))
-    command = [str(PCX.value), str(Path(__file__).with_name("pcx_peer.py")), str(path)]
-    with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
-
-        def theirs() -> None:
-            if not (peer.stdin and peer.stdout and peer.stdin.write(b"\n") and peer.stdout.read(1)):
-                sys.exit("pcx failed.")
-
+    with peer_step("pcx", path) as theirs:
         ours()
         theirs()
         kernels = zip(start[::2], model.get_weights()[::2], np.load(path).values(), strict=True)
@@ -365,6 +403,10 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
         results["rules"] = time_rules(dataset)
     if "pcx" in CHOSEN.value:
         results["pcx"] = {name: time_against_pcx(name, dataset, folder) for name in PCX_NETWORKS}
+    if "torch" in CHOSEN.value:
+        results["torch"] = {
+            side: time_against_torch(side, dataset, folder) for side in (16, 24, 32)
+        }
     if "split" in CHOSEN.value:
         results["split"] = time_split(dataset)
     if "export" in CHOSEN.value:

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pcann_tf import models
 from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.loading import load
 from pcann_tf.settings import METHODS, Settings
 from pcann_tf.training.recipes import fast, paper
-from pcann_tf.training.step import Engine, choose_engine
+from pcann_tf.training.step import Engine, choose_engine, engine_for
 
 DIGITS = load(Settings())
 
@@ -66,3 +67,10 @@ def test_phases_cover_the_run_and_none_is_empty(epochs, examples):
 def test_bfloat16_and_xla_only_where_they_gain(gpu, fast_bfloat16, work, expected):
     hardware = {"gpu": gpu, "fast_bfloat16": fast_bfloat16}
     assert choose_engine(Settings(), hardware, work) == expected
+
+
+@pytest.mark.parametrize(("redraws", "xla"), [(False, True), (True, False)])
+def test_an_mlp_redraws_its_masks_without_xla(redraws, xla):
+    settings = Settings(learning_rule="fixed_pred", iterate=True, redraw_dropout=redraws)
+    model, hardware = models.build("mlp-8", (8, 8, 1), 10), {"gpu": None, "fast_bfloat16": False}
+    assert engine_for(model, 1e12, settings, hardware).xla == xla
