@@ -17,10 +17,21 @@ def test_names():
     assert zoo.names() == ["adain-decoder", *NAMES]
 
 
-@pytest.mark.parametrize("name", zoo.names())
-def test_entries_are_small_and_of_stock_layers(name):
-    assert zoo.path(name).stat().st_size < 20e6
-    assert all(type(layer).__module__.startswith("keras.") for layer in zoo.load(name).layers)
+def test_entries_are_small():
+    sizes = [zoo.path(name).stat().st_size for name in zoo.names()]
+    assert max(sizes) < 20e6
+    assert sum(sizes) < 90e6
+
+
+def test_every_entry_loads_where_this_package_cannot_be_imported(run_python):
+    code = """
+import sys
+sys.modules["pcann_tf"] = None
+import keras
+print(*(keras.models.load_model(path).count_params() for path in sys.argv[1:]))
+"""
+    counts = run_python("-c", code, *map(zoo.path, zoo.names())).stdout.split()
+    assert counts == [str(zoo.card(name).params) for name in zoo.names()]
 
 
 @pytest.fixture(scope="module")
