@@ -43,6 +43,8 @@ class Recipe:
     label_smoothing: float
     group_options: dict[str, Any]
     step_size: float = DEFAULT_STEP_SIZE
+    # Whether a PC-ANN learns by position, unless told otherwise; then what was chosen.
+    voters: bool = False
 
     @property
     def mirrors(self) -> bool:
@@ -176,6 +178,7 @@ def fast(settings: Settings, dataset: Dataset) -> Recipe:
         schedule="triangle",
         label_smoothing=0.3,
         group_options=SEEDED,
+        voters=True,
     )
 
 
@@ -203,8 +206,10 @@ def recipe_for(settings: Settings, dataset: Dataset) -> Recipe:
         for phase in recipe.phases
     )
     seeding = "random" if settings.method == "random" else settings.seeding
+    votes = recipe.voters and settings.method != "baseline"
     return replace(
         recipe,
+        voters=votes if settings.voters == "auto" else settings.voters == "yes",
         batch_size=recipe.batch_size - recipe.batch_size % settings.devices,
         phases=tuple(phases),
         group_options=recipe.group_options | ({"seeding": seeding} if seeding else {}),

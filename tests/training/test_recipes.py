@@ -8,7 +8,7 @@ from pcann_tf import models
 from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.loading import load
 from pcann_tf.settings import METHODS, Settings
-from pcann_tf.training.recipes import fast, paper
+from pcann_tf.training.recipes import fast, paper, recipe_for
 from pcann_tf.training.step import Engine, choose_engine, engine_for
 
 DIGITS = load(Settings())
@@ -37,6 +37,21 @@ def test_the_one_stage_baseline_runs_the_schedule_once():
 def test_every_method_gets_the_same_budget(recipe):
     first, *others = (recipe(Settings(method=method), DIGITS) for method in METHODS)
     assert others == [first, first]
+
+
+@pytest.mark.parametrize(
+    ("options", "votes"),
+    [
+        ({}, True),
+        ({"method": "random"}, True),
+        ({"method": "baseline"}, False),
+        ({"method": "baseline", "voters": "yes"}, True),
+        ({"voters": "no"}, False),
+        ({"recipe": "paper"}, False),
+    ],
+)
+def test_who_has_voters(options, votes):
+    assert recipe_for(Settings(**options), DIGITS).voters == votes
 
 
 def test_the_fast_recipe_does_not_mirror_digits_unless_told_to():
