@@ -1,6 +1,7 @@
 """Dataclass fields that carry their own help and limits, so that flags can be made from them."""
 
 import math
+import os
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
@@ -21,8 +22,15 @@ def option_of(options: Any, name: str) -> Any:
     return field(default=spec.default, metadata=spec.metadata)
 
 
+def as_list(value: Any) -> list[Any]:
+    """One item, a list, or text with commas between the items. An existing path is one item."""
+    if isinstance(value, str) and not os.path.exists(os.path.expanduser(value)):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
 def listed(given: Any) -> list[str]:
-    """The parts of a setting that takes a sequence, or text with commas."""
+    """The parts of a setting of numbers, as text. Empty parts stay, to be refused."""
     if given is None:
         return []
     parts = given if isinstance(given, list | tuple) else str(given).split(",")

@@ -15,7 +15,7 @@ import numpy as np
 from pcann_tf import zoo as zoos
 from pcann_tf.data import images, loading
 from pcann_tf.errors import InputError, NotApplicableError, first_line, require_choice
-from pcann_tf.evaluation.request import Request, as_list
+from pcann_tf.evaluation.request import Request
 from pcann_tf.evaluation.results import Evaluation, Findings, Outcome
 from pcann_tf.files import (
     REPORTS,
@@ -25,6 +25,7 @@ from pcann_tf.files import (
     require_writable,
     safe_name,
 )
+from pcann_tf.options import as_list
 from pcann_tf.runtime import start_tensorflow
 
 # Name -> its module in this package.

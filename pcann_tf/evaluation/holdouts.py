@@ -79,7 +79,7 @@ def _rows(
         is_held = _among(test.names, recorded.test.names)
         copies = int(test.take(is_held).seen_by(subject).sum())
         note = f"{subject.name} has its recorded test images, from {recorded.origins['test']}."
-        note += f" {copies:,} of them are copies of training images." if copies else ""
+        note += f" Copies of training images among them: {copies:,}." if copies else ""
         is_learnt = _among(train.names, recorded.train.names)
         return is_held, is_learnt if subject.seen is None else train.seen_by(subject), note
     if subject.seen is not None:

@@ -11,9 +11,9 @@ from pcann_tf.errors import InputError
 from pcann_tf.evaluation import corruptions, statistics
 from pcann_tf.evaluation.bench import Bench
 from pcann_tf.evaluation.holdouts import read_views
-from pcann_tf.evaluation.request import as_list
 from pcann_tf.evaluation.results import Findings
 from pcann_tf.evaluation.samples import Sample
+from pcann_tf.options import as_list
 from pcann_tf.settings import Settings
 
 

@@ -1,24 +1,15 @@
 """What a user can choose about an evaluation. The flags of `pcann evaluate` are made from this."""
 
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pcann_tf.data.cues import CUES
 from pcann_tf.errors import InputError
-from pcann_tf.options import Options, option
+from pcann_tf.options import Options, as_list, option
 from pcann_tf.pretrained.preprocessing import CHOICES, parse_preprocessing
 from pcann_tf.settings import MAX_IMAGE_SIZE, MAX_SEED
 from pcann_tf.style.encoder import NAME as ENCODER
-
-
-def as_list(value: Any) -> list[Any]:
-    """One item, a list, or text with commas between the items. An existing path is one item."""
-    if isinstance(value, str) and not os.path.exists(os.path.expanduser(value)):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,13 @@ from pcann_tf import zoo as zoos
 from pcann_tf.data.layouts.tables import read_text
 from pcann_tf.data.listing import canonical
 from pcann_tf.errors import InputError
-from pcann_tf.evaluation.request import Choices, as_list
+from pcann_tf.evaluation.request import Choices
 from pcann_tf.evaluation.results import ModelFacts
 from pcann_tf.graph.tracing import Trace, multiply_adds, trace
 from pcann_tf.grouping import trees
 from pcann_tf.grouping.planning import find_classifier
 from pcann_tf.inference import Classifier
+from pcann_tf.options import as_list
 from pcann_tf.pretrained.adapting import pixels_to_logits
 from pcann_tf.pretrained.sources import Source, has_no_card, with_preprocessing
 from pcann_tf.publishing import fingerprints

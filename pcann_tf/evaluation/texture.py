@@ -10,9 +10,9 @@ from pcann_tf.data import images
 from pcann_tf.errors import NotApplicableError
 from pcann_tf.evaluation import statistics
 from pcann_tf.evaluation.bench import Bench
-from pcann_tf.evaluation.request import as_list
 from pcann_tf.evaluation.results import Findings, Gallery, Picture
 from pcann_tf.evaluation.samples import Sample
+from pcann_tf.options import as_list
 from pcann_tf.style import textures
 from pcann_tf.style.adain import Moments, Stylizer, working_size
 

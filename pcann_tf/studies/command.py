@@ -13,8 +13,8 @@ from typing import Any
 import filelock
 
 from pcann_tf.errors import InputError
-from pcann_tf.evaluation.request import as_list
 from pcann_tf.files import PathLike, require_empty, require_writable, safe_name
+from pcann_tf.options import as_list
 from pcann_tf.studies import local
 from pcann_tf.studies.costs import Estimator
 from pcann_tf.studies.plan import Plan, make_plan

@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from typing import Any, get_args
 
 from pcann_tf.errors import InputError, require_choice
-from pcann_tf.evaluation.request import as_list
+from pcann_tf.options import as_list
 from pcann_tf.settings import METHODS
 from pcann_tf.studies.runs import COMMANDS, EVALUATION_KEYS, Values
 

@@ -11,8 +11,9 @@ from typing import Any
 from pcann_tf.data.layouts.tables import read_text
 from pcann_tf.errors import InputError, require_choice
 from pcann_tf.evaluation.command import TESTS
-from pcann_tf.evaluation.request import Request, as_list
+from pcann_tf.evaluation.request import Request
 from pcann_tf.files import PathLike
+from pcann_tf.options import as_list
 from pcann_tf.studies import inputs
 from pcann_tf.studies.grids import Grid, expand
 from pcann_tf.studies.runs import COMMANDS, Run, Values, key_of, with_paths

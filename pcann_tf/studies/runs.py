@@ -10,8 +10,9 @@ from typing import Any
 import pcann_tf
 from pcann_tf.errors import InputError
 from pcann_tf.escaping import command_line
-from pcann_tf.evaluation.request import Request, as_list
+from pcann_tf.evaluation.request import Request
 from pcann_tf.files import flush_to_disk, move_if_free, scratch_folder
+from pcann_tf.options import as_list
 from pcann_tf.protocols.settings import FewShotSettings, IncrementalSettings
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
