@@ -122,9 +122,6 @@ class Settings(RuleSettings, DataSettings):
     view_bias: str | float | None = option(
         None, "How much of the other groups' errors a group ignores: 0.5, or by stage: 0.2,0.5,1."
     )
-    voters: str = option(
-        "auto", "Whether each position learns from an error of its own.", choices=SWITCH
-    )
     mirror: str = option("auto", "Whether to train on mirror images too.", choices=SWITCH)
     augment: str | None = option(None, f"More augmentation, any of: {', '.join(NAMES)}.")
     precision: str = option(

@@ -51,7 +51,7 @@ def test_a_card_is_read_whole_and_its_settings_are_still_valid():
 
 def test_a_checkpoint_opens_and_can_be_split():
     state, seconds = checkpoint.load(STORED / "checkpoint")
-    assert (state.step, len(state.history.epochs), round(seconds, 2)) == (57, 5, 3.46)
+    assert (state.step, len(state.history.epochs), round(seconds, 2)) == (57, 5, 5.28)
     assert int(state.optimizer_values[0]) == 12
     assert pcann_tf.split(state.model).count_params() == 714
 

@@ -91,7 +91,7 @@ def _depths(steps: Sequence[Step], kept: Sequence[Value]) -> dict[Step, int]:
 
 
 def blocks(graph: Trace, leaves: Sequence[Value] = ()) -> list[Block]:
-    """From first to last. `leaves` end the chains, such as a tree's; other steps join the last."""
+    """From first to last. `leaves` are the logits of a tree's branches."""
     depths: dict[Step, int] = {}
     for ends in [[leaf] for leaf in leaves] or [values_in(graph.output)]:
         depths |= _depths(graph.needed_for(ends), ends)

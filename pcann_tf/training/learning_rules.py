@@ -14,7 +14,6 @@ from scipy import stats
 
 from pcann_tf.graph.blocks import Block, Pass, blocks
 from pcann_tf.graph.tracing import Trace, trace
-from pcann_tf.graph.voters import last_votes
 from pcann_tf.grouping import trees
 from pcann_tf.randomness import is_seed
 from pcann_tf.settings import DEFAULT_STEP_SIZE, RuleSettings
@@ -130,7 +129,7 @@ class Rule:
         self.chain: list[Block] = []
         if settings.learning_rule != "backprop" or settings.block_rates:
             self.graph: Trace = trace(network)
-            self.chain = blocks(self.graph, trees.leaf_logits(self.graph) or last_votes(self.graph))
+            self.chain = blocks(self.graph, trees.leaf_logits(self.graph))
         self.factors = block_factors(len(self.chain), self.step_size, settings.sweeps)
 
     def _forward(self, x: Tensors, factors: np.ndarray) -> tuple[Tensors, list[Pass]]:

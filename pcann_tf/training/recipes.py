@@ -43,8 +43,6 @@ class Recipe:
     label_smoothing: float
     group_options: dict[str, Any]
     step_size: float = DEFAULT_STEP_SIZE
-    # Whether a PC-ANN learns by position, unless told otherwise; then what was chosen.
-    voters: bool = False
 
     @property
     def mirrors(self) -> bool:
@@ -167,18 +165,20 @@ def fast(settings: Settings, dataset: Dataset) -> Recipe:
     width = 16 if side < 16 else 32 if count < 2000 else 64
     # A kernel's turns add up like a random walk. A longer walk resists overfitting.
     walk = 2.1 * epochs**0.2
+    arch = settings.arch or f"fast-{width}"
+    # With few images, a quick classifier on normalised features learns them by heart.
+    restraint = min(max(count / 50_000, 0.1), 1) if arch.lower().startswith("fast") else 1
     return Recipe(
-        arch=settings.arch or f"fast-{width}",
+        arch=arch,
         epochs=epochs,
         batch_size=batch_size,
         phases=_fast_phases(side, _mirror(settings, dataset)),
         optimizer="muon",
-        optimizer_options={"momentum": 0.7, "dense_rate": 0.02, "other_rate": 0.2},
+        optimizer_options={"momentum": 0.7, "dense_rate": 0.02 * restraint, "other_rate": 0.2},
         learning_rate=min(walk / math.sqrt(epochs * count / batch_size), 0.2),
         schedule="triangle",
         label_smoothing=0.3,
         group_options=SEEDED,
-        voters=True,
     )
 
 
@@ -206,10 +206,8 @@ def recipe_for(settings: Settings, dataset: Dataset) -> Recipe:
         for phase in recipe.phases
     )
     seeding = "random" if settings.method == "random" else settings.seeding
-    votes = recipe.voters and settings.method != "baseline"
     return replace(
         recipe,
-        voters=votes if settings.voters == "auto" else settings.voters == "yes",
         batch_size=recipe.batch_size - recipe.batch_size % settings.devices,
         phases=tuple(phases),
         group_options=recipe.group_options | ({"seeding": seeding} if seeding else {}),

@@ -1,7 +1,7 @@
 """One run, from its first weights or its last checkpoint to the files of the finished model."""
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import keras
@@ -15,7 +15,6 @@ from pcann_tf.errors import InputError
 from pcann_tf.files import flush_to_disk
 from pcann_tf.graph.copying import copy_model
 from pcann_tf.graph.tracing import multiply_adds
-from pcann_tf.graph.voters import can_vote
 from pcann_tf.grouping.planning import groups_by_stage, plan
 from pcann_tf.inference import Classifier
 from pcann_tf.pretrained.adapting import classifier_for
@@ -61,12 +60,6 @@ class Run:
         model = criterion.prepare(model)
         if settings.method != "baseline":  # refuse now, not mid-run
             plan(model, groups_by_stage(model, settings.group_counts), settings.start)
-        if settings.voters == "yes" and not can_vote(model):
-            raise InputError(
-                "voters needs a linear classifier on the average of feature maps, which "
-                f"{recipe.arch} with loss {settings.loss} does not have."
-            )
-        recipe = replace(recipe, voters=recipe.voters and can_vote(model))
         engine = engine_for(model, recipe.epochs * len(dataset.train), settings, self.hardware)
         if engine.winograd:
             reserve_memory(model, recipe.batch_size)
@@ -133,7 +126,6 @@ class Run:
             "arch": recipe.arch,
             "epochs": recipe.epochs,
             "mirror": "yes" if recipe.mirrors else "no",
-            "voters": "yes" if recipe.voters else "no",
             "precision": engine.precision,
             "xla": "yes" if engine.xla else "no",
         }

@@ -25,8 +25,6 @@ MIN_WORK_FOR_XLA = 3e11
 # A step's working memory, as a multiple of its layers' outputs.
 WORKING_COPIES = 3
 MAX_RESERVED_FLOATS = 10**9
-# The last voters' share of the loss, and the early ones'. Early voters must not pull as hard.
-VOTER_SHARES = (0.8, 0.2)
 
 # From a network's outputs, and the rest of a batch, to its loss and its accuracy.
 Score = Callable[..., tuple[tf.Tensor, tf.Tensor]]
@@ -153,31 +151,11 @@ class Learner:
         return loss, accuracy
 
 
-def _accuracy(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_mean(tf.cast(tf.argmax(logits, -1) == tf.argmax(targets, -1), tf.float32))
-
-
 def classification(loss: keras.losses.Loss) -> Score:
     """For batches of images, target probabilities and weights."""
 
     def score(logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tuple[Any, Any]:
-        return loss(targets, logits, weights), _accuracy(logits, targets)
-
-    return score
-
-
-def voting(loss: keras.losses.Loss) -> Score:
-    """The same, for a network `with_voters`. Each voter pays for its own error."""
-
-    def score(populations: Any, targets: tf.Tensor, weights: tf.Tensor) -> tuple[Any, Any]:
-        count, classes = targets.shape
-        votes, total = tf.nest.flatten(populations), 0.0
-        shares = np.array(VOTER_SHARES[: len(votes)])
-        for share, rows in zip((shares / shares.sum()).tolist(), votes, strict=True):
-            image = np.arange(count).repeat(rows.shape[0] // count)
-            total += share * loss(tf.gather(targets, image), rows, tf.gather(weights, image))
-        return total, _accuracy(
-            tf.reduce_mean(tf.reshape(votes[0], (count, -1, classes)), 1), targets
-        )
+        hits = tf.argmax(logits, -1) == tf.argmax(targets, -1)
+        return loss(targets, logits, weights), tf.reduce_mean(tf.cast(hits, tf.float32))
 
     return score

@@ -9,7 +9,6 @@ import numpy as np
 from pcann_tf.data import subsets
 from pcann_tf.data.batches import Batches
 from pcann_tf.data.dataset import Dataset
-from pcann_tf.graph.voters import with_voters
 from pcann_tf.grouping import transforms
 from pcann_tf.grouping.assignments import hardened_ends
 from pcann_tf.grouping.features import EXAMPLES_PER_CLASS
@@ -21,7 +20,7 @@ from pcann_tf.training.checkpoint import RunState
 from pcann_tf.training.criteria import Criterion
 from pcann_tf.training.optimizers import OPTIMIZERS
 from pcann_tf.training.recipes import Phase, Recipe
-from pcann_tf.training.step import Engine, Learner, classification, voting
+from pcann_tf.training.step import Engine, Learner, classification
 
 FADING_SHARE = 0.5
 
@@ -93,19 +92,12 @@ class Trainer:
         size = (round(height * phase.scale), round(width * phase.scale))
         optimizer = OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options)
         shape, score = (recipe.batch_size, *size, channels), classification(self.criterion.loss)
-        network = state.model
-        if recipe.voters:
-            network, score = with_voters(network), voting(self.criterion.loss)
         learner = Learner(
-            network, optimizer, shape, score, self.engine, self.settings, recipe.step_size
+            state.model, optimizer, shape, score, self.engine, self.settings, recipe.step_size
         )
-        # The early voters' weights last for one phase, as the optimizer's do.
-        lasting = set(map(id, state.model.variables))
-        passing = [*optimizer.variables, *(v for v in network.variables if id(v) not in lasting)]
         if state.step > steps.start:
-            for variable, value in zip(passing, state.optimizer_values, strict=True):
-                variable.assign(value)
-        state.optimizer_values = passing
+            optimizer.set_weights(state.optimizer_values)
+        state.optimizer_values = optimizer.variables
         batches = Batches(self.dataset.train, recipe.batch_size, phase.augmentation, seed)
         classifier, validation = Classifier(state.model), self.dataset.validation
 

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,7 +9,7 @@ from pcann_tf import models
 from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.loading import load
 from pcann_tf.settings import METHODS, Settings
-from pcann_tf.training.recipes import fast, paper, recipe_for
+from pcann_tf.training.recipes import fast, paper
 from pcann_tf.training.step import Engine, choose_engine, engine_for
 
 DIGITS = load(Settings())
@@ -39,24 +40,19 @@ def test_every_method_gets_the_same_budget(recipe):
     assert others == [first, first]
 
 
-@pytest.mark.parametrize(
-    ("options", "votes"),
-    [
-        ({}, True),
-        ({"method": "random"}, True),
-        ({"method": "baseline"}, False),
-        ({"method": "baseline", "voters": "yes"}, True),
-        ({"voters": "no"}, False),
-        ({"recipe": "paper"}, False),
-    ],
-)
-def test_who_has_voters(options, votes):
-    assert recipe_for(Settings(**options), DIGITS).voters == votes
-
-
 def test_the_fast_recipe_does_not_mirror_digits_unless_told_to():
     assert fast(Settings(), DIGITS).phases[0].augmentation.mirror == "never"
     assert fast(Settings(mirror="yes"), DIGITS).phases[0].augmentation.mirror == "alternate"
+
+
+@pytest.mark.parametrize(
+    ("count", "arch", "rate"),
+    [(300, None, 0.002), (25_000, "fast-8", 0.01), (90_000, None, 0.02), (300, "mlp", 0.02)],
+)
+def test_the_classifier_learns_more_slowly_from_fewer_images(count, arch, rate):
+    dataset = replace(DIGITS, parts={"train": DIGITS.train.take(np.zeros(count, int))})
+    recipe = fast(Settings(arch=arch, mirror="no"), dataset)
+    assert recipe.optimizer_options["dense_rate"] == pytest.approx(rate)
 
 
 FAST = fast(Settings(), DIGITS)
