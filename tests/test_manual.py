@@ -14,7 +14,7 @@ from pcann_tf.cli.main import main
 ROOT = Path(__file__).parents[1]
 # Flags that only make a command short.
 SHORTER = {
-    "train": ["--epochs=1"],
+    "train": ["--epochs=1", "--arch=mlp-8"],
     "evaluate": ["--tests=accuracy"],
     "incremental": ["--epochs=1", "--nojoint"],
     "fewshot": ["--epochs=1", "--episodes=1", "--test_episodes=2"],
