@@ -12,7 +12,7 @@ from pcann_tf.evaluation.request import Request
 from pcann_tf.protocols.settings import FewShotSettings, IncrementalSettings
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
-from pcann_tf.studies.plan import PRESETS, make_plan
+from pcann_tf.studies.plan import PRESETS
 from scripts.write_docs import PAGES
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -20,38 +20,6 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def page(name):
     return (DOCS / name).read_text(encoding="utf-8")
-
-
-@pytest.mark.slow
-def test_the_grouping_examples_run():
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page("grouping.md"), re.DOTALL)), names)
-    assert names["tree"].evaluate(names["x"], names["y"], verbose=0)[1] > 0.95
-    assert names["tree"].count_params() < 0.65 * names["model"].count_params()
-    assert names["shared"].probabilities.shape == (2, 128)
-
-
-@pytest.mark.slow
-def test_the_evaluation_example_runs():
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", page("evaluation.md"), re.DOTALL)[1], names)
-    assert (names["report"].path / "report.html").exists()
-    assert names["table"].rows[0].scores[0].count == 100
-
-
-def test_the_predictive_coding_example_runs():
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", page("predictive-coding.md"), re.DOTALL)[1], names)
-    assert (names["model"](names["x"] / 16).numpy().argmax(axis=1) == names["y"]).mean() > 0.85
-
-
-def test_the_study_example_is_valid():
-    Path("example.toml").write_text(
-        re.search(r"```toml\n(.*?)```", page("studies.md"), re.DOTALL)[1]
-    )
-    plan = make_plan(None, "example.toml", None, None)
-    assert [grid.columns for grid in plan.grids] == [["ce", "balanced_softmax"], ["plain", "deep"]]
-    assert [name for name in PRESETS if f"`{name}`" not in page("studies.md")] == []
 
 
 @pytest.mark.parametrize("path", PAGES)
@@ -85,10 +53,11 @@ def test_links_lead_somewhere():
                 assert anchor in anchors, (source.name, name)
 
 
-def test_every_flag_and_card_key_is_documented():
+def test_every_flag_preset_and_card_key_is_documented():
     training = page("training.md") + page("predictive-coding.md")
     assert [f.name for f in fields(Settings) if f"`--{f.name}" not in training] == []
     for spec in (*fields(IncrementalSettings), *fields(FewShotSettings)):
         assert f"`--{spec.name}" in training + page("protocols.md")
     assert [f.name for f in fields(Request) if f"`--{f.name}" not in page("evaluation.md")] == []
     assert [f.name for f in fields(Card) if f"`{f.name}`" not in page("formats.md")] == []
+    assert [name for name in PRESETS if f"`{name}`" not in page("studies.md")] == []

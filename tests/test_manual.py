@@ -1,4 +1,4 @@
-"""The manual's commands, run as they are typed, on small stand-ins for its data and its models."""
+"""The manual's commands and examples, run as typed, on small stand-ins for its data and models."""
 
 import re
 import shlex
@@ -10,6 +10,7 @@ import pytest
 
 import pcann_tf
 from pcann_tf.cli.main import main
+from pcann_tf.studies.plan import make_plan
 
 ROOT = Path(__file__).parents[1]
 # Flags that only make a command short.
@@ -73,3 +74,32 @@ def test_the_zoo_example_runs():
     exec(blocks("docs/zoo.md", "python"), names)
     assert names["model"].output_shape == (None, len(names["classes"])) == (None, 100)
     assert names["file"].name == "model.keras"
+
+
+@pytest.mark.slow
+def test_the_grouping_examples_run():
+    names = {}
+    exec(blocks("docs/grouping.md", "python"), names)
+    assert names["tree"].evaluate(names["x"], names["y"], verbose=0)[1] > 0.95
+    assert names["tree"].count_params() < 0.65 * names["model"].count_params()
+    assert names["shared"].probabilities.shape == (2, 128)
+
+
+@pytest.mark.slow
+def test_the_evaluation_example_runs():
+    names = {}
+    exec(blocks("docs/evaluation.md", "python"), names)
+    assert (names["report"].path / "report.html").exists()
+    assert names["table"].rows[0].scores[0].count == 100
+
+
+def test_the_predictive_coding_example_runs():
+    names = {}
+    exec(blocks("docs/predictive-coding.md", "python"), names)
+    assert (names["model"](names["x"] / 16).numpy().argmax(axis=1) == names["y"]).mean() > 0.85
+
+
+def test_the_study_example_is_valid():
+    Path("example.toml").write_text(blocks("docs/studies.md", "toml"))
+    plan = make_plan(None, "example.toml", None, None)
+    assert [grid.columns for grid in plan.grids] == [["ce", "balanced_softmax"], ["plain", "deep"]]
