@@ -99,7 +99,9 @@ class Settings(RuleSettings, DataSettings):
     """`None` and "auto" leave a choice to the recipe, the data or the hardware."""
 
     method: str = option("pcann", "Learned groups, none, or random ones.", choices=METHODS)
-    recipe: str = option("fast", "How to train.", choices=("fast", "paper", "long_tail"))
+    recipe: str = option(
+        "fast", "How to train.", choices=("fast", "paper", "paper_short", "long_tail")
+    )
     loss: str = option("ce", "What training lowers.", choices=LOSSES)
     learning_rate: float | None = option(None, "The highest rate. Default: the recipe's.")
     arch: str | None = option(

@@ -71,6 +71,7 @@ SCHEDULES: dict[str, Callable[[float, float], float]] = {
     "triangle": lambda run, _: min(run / WARM_UP, (1 - run) / (1 - WARM_UP)),
     "stairs_up": lambda run, _: min(math.ceil(100 * run) / WARM_UP_STAIRS, 1),
     "tenths_each_stage": lambda _, phase: 0.1 ** sum(phase >= point for point in MILESTONES),
+    "one_tenth_each_stage": lambda _, phase: 0.1 ** (phase >= MILESTONES[0] / MILESTONES[1]),
 }
 
 
@@ -88,6 +89,15 @@ def paper(settings: Settings, dataset: Dataset) -> Recipe:
         schedule="tenths_each_stage",
         label_smoothing=0.0,
         group_options={"seeding": "none"},
+    )
+
+
+def paper_short(settings: Settings, dataset: Dataset) -> Recipe:
+    """Each stage stops at the paper's second milestone, with 98% of its summed rate spent."""
+    return replace(
+        paper(settings, dataset),
+        epochs=settings.epochs or 30 * settings.stages,
+        schedule="one_tenth_each_stage",
     )
 
 
@@ -185,6 +195,7 @@ def fast(settings: Settings, dataset: Dataset) -> Recipe:
 RECIPES: dict[str, Callable[[Settings, Dataset], Recipe]] = {
     "fast": fast,
     "paper": paper,
+    "paper_short": paper_short,
     "long_tail": long_tail,
 }
 
