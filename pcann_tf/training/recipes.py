@@ -71,7 +71,7 @@ SCHEDULES: dict[str, Callable[[float, float], float]] = {
     "triangle": lambda run, _: min(run / WARM_UP, (1 - run) / (1 - WARM_UP)),
     "stairs_up": lambda run, _: min(math.ceil(100 * run) / WARM_UP_STAIRS, 1),
     "tenths_each_stage": lambda _, phase: 0.1 ** sum(phase >= point for point in MILESTONES),
-    "one_tenth_each_stage": lambda _, phase: 0.1 ** (phase >= MILESTONES[0] / MILESTONES[1]),
+    "one_tenth_each_stage": lambda _, phase: 0.1 ** (phase >= 1 / 3),
 }
 
 
