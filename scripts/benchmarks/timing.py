@@ -1,0 +1,43 @@
+"""Ways to time a call or a process."""
+
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pcann_tf
+from pcann_tf.data.dataset import Dataset
+
+Results = dict[str, Any]
+
+
+def median_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
+    """The calls take turns, so that drift hits all alike. The first round warms up, untimed."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _, (name, call) in itertools.product(range(repeats + 1), calls.items()):
+        start = time.perf_counter()
+        call()
+        times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(values[1:]) for name, values in times.items()}
+
+
+def time_python(*arguments: str) -> Results:
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *arguments], stdout=sys.stderr)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"python {' '.join(arguments)} failed.")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"seconds": time.perf_counter() - start, "peak_gb": peak / 1e9}
+
+
+def time_command(*arguments: str) -> Results:
+    return time_python("-m", "pcann_tf", *arguments)
+
+
+def untrained(arch: str, dataset: Dataset) -> Any:
+    return pcann_tf.models.build(arch, dataset.image_shape, len(dataset.classes))
