@@ -18,6 +18,7 @@ TEXTS = {
     "out": "A new folder, or a study to go on with. Default: studies/NAME.",
     "data_root": "The folder that holds the data sets. Default: the config's, or this one.",
     "only": "A regular expression that chooses rows, by their TITLE: LABEL.",
+    "earlier": "Other studies' results.json files, whose finished runs are not repeated.",
     "ray_address": "A Ray cluster to run on: auto, or HOST:PORT.",
     "command": f"What each run does: {', '.join(COMMANDS)}. Default: train.",
     "columns": "The setting to compare. Default: method, or another that has several values.",

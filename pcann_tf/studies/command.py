@@ -19,7 +19,7 @@ from pcann_tf.studies import local
 from pcann_tf.studies.costs import Estimator
 from pcann_tf.studies.plan import Plan, make_plan
 from pcann_tf.studies.results import StudyResults
-from pcann_tf.studies.runs import Run
+from pcann_tf.studies.runs import Record, Run
 from pcann_tf.studies.worker import log_of
 
 STUDIES, RUNS, LOCK = Path("studies"), "runs", ".study-lock"
@@ -65,6 +65,14 @@ def _owning(folder: Path) -> Iterator[None]:
             raise
 
 
+def _earlier_records(files: Sequence[PathLike], runs: Sequence[Run]) -> dict[str, Record]:
+    """An evaluation needs the model, which a results file does not hold."""
+    found: dict[str, Record] = {}
+    for file in files:
+        found |= StudyResults.read(Path(file).expanduser()).records()
+    return {run.key: found[run.key] for run in runs if run.key in found and not run.evaluations}
+
+
 def _span(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
@@ -91,6 +99,7 @@ def study(
     *,
     data_root: PathLike | None = None,
     only: str | None = None,
+    earlier: PathLike | Sequence[PathLike] | None = None,
     jobs: int = 1,
     ray_address: str | None = None,
     estimate: bool = False,
@@ -105,6 +114,7 @@ def study(
         out: a new folder, or a study's, whose finished runs are kept. The default is studies/NAME.
         data_root: the folder in which the data sets are looked for.
         only: a regular expression; rows are kept whose `TITLE: LABEL` it is found in.
+        earlier: the `results.json` of other studies, whose finished runs are not repeated.
         jobs: how many runs share a machine.
         ray_address: a Ray cluster to perform the runs on.
         estimate: only check the study, and estimate its time.
@@ -126,7 +136,9 @@ def study(
     plan = make_plan(preset, config, data_root, only, **settings)
     folder = _folder(plan, out, [*as_list(preset), *([Path(config).stem] if config else [])])
     home, estimator = folder / RUNS, Estimator()
-    missing = [run for run in plan.in_order() if not run.is_finished(home)]
+    absent = [run for run in plan.in_order() if not run.is_finished(home)]
+    known = _earlier_records(as_list(earlier), absent)
+    missing = [run for run in absent if run.key not in known]
     costs = {run.key: estimator.seconds(run) for run in missing}
     done = f"{len(plan.runs)} runs, of which {len(plan.runs) - len(missing)} are done."
     rest = f" The rest take roughly {_span(sum(costs.values()))} on this machine."
@@ -135,7 +147,7 @@ def study(
     from pcann_tf.report.study import write_report
     from pcann_tf.studies.summary import Summarizer
 
-    summarizer, failures = Summarizer(plan, home), dict[str, str]()
+    summarizer, failures = Summarizer(plan, home, known), dict[str, str]()
     if not estimate:
         with _owning(folder), closing(_follow(perform(missing, home, jobs), costs, say)) as endings:
             try:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pcann_tf.errors import InputError
+from pcann_tf.studies.runs import Record
 
 FORMAT_VERSION = 1
 
@@ -71,10 +72,22 @@ class StudyResults:
     def with_status(self, status: str) -> dict[str, dict[str, Any]]:
         return {key: run for key, run in self.runs.items() if run["status"] == status}
 
+    def records(self) -> dict[str, Record]:
+        """What each finished run found."""
+        names = ("metrics", "seconds", "images", "params")
+        return {
+            key: Record(**{name: run[name] for name in names}, **self.machines[run["machine"]])
+            for key, run in self.with_status("done").items()
+        }
+
     @classmethod
     def read(cls, path: Path) -> "StudyResults":
-        found = json.loads(path.read_bytes())
-        if found.get("kind") != cls.kind or found["format_version"] > FORMAT_VERSION:
+        try:
+            found = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path} cannot be read as a results.json: {error}") from error
+        is_study = isinstance(found, dict) and found.get("kind") == cls.kind
+        if not is_study or found["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} is not a study's, or is from a newer release of pcann_tf.")
 
         def row(item: Any) -> Row:

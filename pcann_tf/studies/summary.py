@@ -81,11 +81,11 @@ def _metric_names(grid: Grid, found: list[Metrics]) -> tuple[list[str], list[str
 
 
 class Summarizer:
-    """Reads each finished folder once."""
+    """Reads each finished folder once. `earlier` has the runs that were finished elsewhere."""
 
-    def __init__(self, plan: Plan, home: Path) -> None:
-        self.plan, self.home = plan, home
-        self._records: dict[str, Record] = {}
+    def __init__(self, plan: Plan, home: Path, earlier: Mapping[str, Record] | None = None) -> None:
+        self.plan, self.home, self.earlier = plan, home, earlier or {}
+        self._records = dict(self.earlier)
         self._evaluations: dict[str, Metrics] = {}
 
     def _refresh(self) -> None:
@@ -148,7 +148,7 @@ class Summarizer:
         self._refresh()
         runs, machines = {}, list[dict[str, Any]]()
         for key, run in self.plan.runs.items():
-            is_done = run.is_finished(self.home)
+            is_done = key in self.earlier or run.is_finished(self.home)
             facts: dict[str, Any] = {
                 "command": run.command,
                 "settings": without_folders(run.settings),

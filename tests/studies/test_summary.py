@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import pcann_tf
+from pcann_tf.errors import InputError
 from pcann_tf.report.study import write_report
 from pcann_tf.studies.plan import make_plan
 from pcann_tf.studies.results import StudyResults
@@ -74,3 +76,21 @@ def test_names_stay_text_in_the_other_files(reported):
 def test_results_are_read_back(reported):
     folder, results = reported
     assert StudyResults.read(Path(folder, "results.json")) == results
+
+
+def test_earlier_results_stand_in_for_their_runs(reported):
+    grid = {"command": "incremental", "method": "sgd,ewc,lwf", "metrics": "average_*"}
+    earlier = reported[0] / "results.json"
+    more = pcann_tf.study(**grid, seed="0,1,2,3", earlier=earlier, estimate=True, quiet=True)
+    assert len(more.results.with_status("waiting")) == 4  # the failed run, and the new seed
+    assert more.results.tables[0].rows[0].cells[1].values == [0.601, 0.799, 0.7, None]
+    same = pcann_tf.study(**grid, seed="0,1", earlier=earlier, out="same", quiet=True)
+    assert StudyResults.read(same.path / "results.json").machines == reported[1].machines
+    assert same.results.records().items() <= reported[1].records().items()
+    assert not list(same.path.glob("runs/*/"))
+
+
+@pytest.mark.parametrize("name", ["absent.json", "tables.md", "."])
+def test_earlier_results_that_cannot_be_read_are_named(reported, name):
+    with pytest.raises(InputError, match=r"cannot be read as a results\.json"):
+        pcann_tf.study(earlier=reported[0] / name)

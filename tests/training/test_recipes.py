@@ -9,7 +9,7 @@ from pcann_tf import models
 from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.loading import load
 from pcann_tf.settings import METHODS, Settings
-from pcann_tf.training.recipes import fast, paper
+from pcann_tf.training.recipes import fast, paper, recipe_for
 from pcann_tf.training.step import Engine, choose_engine, engine_for
 
 DIGITS = load(Settings())
