@@ -1,6 +1,7 @@
 """The committed models still do what their cards say."""
 
 import csv
+import functools
 import itertools
 
 import pytest
@@ -10,17 +11,24 @@ from pcann_tf.data.loading import load
 from pcann_tf.inference import Classifier
 from pcann_tf.settings import Settings
 
-NAMES = ["cifar100-baseline", "cifar100-pcann", "cifar100-pcann-deep"]
+# Each classifier, and the data that it was trained on.
+DATA = {
+    "cifar10-pcann": "cifar10-jpeg",
+    **dict.fromkeys(["cifar100-baseline", "cifar100-pcann", "cifar100-pcann-deep"], "cifar100"),
+    **dict.fromkeys(["digits-baseline", "digits-pcann"], "digits"),
+    "fashion-mnist-pcann": "fashion-mnist",
+}
 
 
 def test_names():
-    assert zoo.names() == ["adain-decoder", *NAMES]
+    assert zoo.names() == ["adain-decoder", *DATA]
 
 
 def test_entries_are_small():
-    sizes = [zoo.path(name).stat().st_size for name in zoo.names()]
-    assert max(sizes) < 20e6
-    assert sum(sizes) < 90e6
+    sizes = {name: zoo.path(name).stat().st_size for name in zoo.names()}
+    assert max(sizes.values()) < 20e6
+    assert max(sizes["cifar10-pcann"], sizes["fashion-mnist-pcann"]) < 6e6
+    assert sum(sizes.values()) < 90e6
 
 
 def test_every_entry_loads_where_this_package_cannot_be_imported(run_python):
@@ -34,17 +42,21 @@ print(*(keras.models.load_model(path).count_params() for path in sys.argv[1:]))
     assert counts == [str(zoo.card(name).params) for name in zoo.names()]
 
 
-@pytest.fixture(scope="module")
-def cifar100(reference_data):
-    return load(Settings(data=str(reference_data / "cifar100")))
+@functools.cache
+def held_out(data):
+    return load(Settings(data=str(data))).test
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "data"), DATA.items())
 @pytest.mark.slow
-def test_recorded_accuracy(name, cifar100):
-    card = zoo.card(name)
-    assert cifar100.test.digest == card.split["test"]["sha256"]
-    accuracy = Classifier(zoo.load(name)).accuracy(cifar100.test)
+def test_recorded_accuracy(name, data, request):
+    if data != "digits":
+        data = request.getfixturevalue("reference_data") / data
+        if not data.exists():
+            pytest.skip(f"PCANN_TEST_DATA has no {data.name}")
+    card, images = zoo.card(name), held_out(data)
+    assert images.digest == card.split["test"]["sha256"]
+    accuracy = Classifier(zoo.load(name)).accuracy(images)
     assert accuracy == pytest.approx(card.metrics["accuracy"], abs=5e-4)
 
 
