@@ -6,7 +6,7 @@ Names are imported on first use, so that `import pcann_tf` does not start Tensor
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _FUNCTIONS = {
     "group": "grouping.transforms",

@@ -9,7 +9,7 @@ from pcann_tf.data.cues import CUES
 from pcann_tf.data.library_augmentation import NAMES, parse_augment
 from pcann_tf.data.subsets import parse_imbalance
 from pcann_tf.errors import InputError
-from pcann_tf.models.names import BUILT_IN, is_built_in, parse_architecture
+from pcann_tf.models.names import BUILT_IN, is_built_in, parse_architecture, population_count
 from pcann_tf.options import Options, listed, option, require_positive
 from pcann_tf.pretrained.preprocessing import CHOICES, parse_preprocessing
 
@@ -141,6 +141,10 @@ class Settings(RuleSettings, DataSettings):
         return len(self.group_counts) > 1 or bool(self.start)
 
     @property
+    def allows_populations(self) -> bool:
+        return not self.splits_deep and self.loss != "ldam"
+
+    @property
     def group_counts(self) -> list[int]:
         counts = [int(part) if part.isdecimal() else 0 for part in listed(self.groups)]
         if not counts or min(counts) < 1 or counts != sorted(counts):
@@ -183,6 +187,11 @@ class Settings(RuleSettings, DataSettings):
             raise InputError(
                 "ldam's cosine classifier divides by the length of all the features, so only the "
                 "classifier can be split; give groups one number, and no start."
+            )
+        if self.arch and population_count(self.arch) > 1 and not self.allows_populations:
+            raise InputError(
+                f"The populations of {self.arch} meet in a plain classifier, so they take neither "
+                "a deep split nor the ldam loss."
             )
         if self.iterates and self.precision == "bfloat16":
             raise InputError("Beliefs move by less than bfloat16 can show; use float32.")

@@ -51,10 +51,16 @@ def augment(
 
 
 class Batches:
-    """An endless run of shuffled epochs, cut into batches of one size."""
+    """An endless run of shuffled epochs, cut into batches of one size.
 
-    def __init__(self, examples: Examples, batch_size: int, how: Augmentation, seed: int) -> None:
+    Each `view` has the same examples in the same order, varied in its own way.
+    """
+
+    def __init__(
+        self, examples: Examples, batch_size: int, how: Augmentation, seed: int, view: int = 0
+    ) -> None:
         self.examples, self.batch_size, self.how, self.seed = examples, batch_size, how, seed
+        self.view = view
         self._epoch = lru_cache(maxsize=2)(self._plan_epoch)
         self._layers = LibraryAugmentation(how.layers) if how.layers else None
 
@@ -69,7 +75,7 @@ class Batches:
             ]
         else:
             mirrored = rng.integers(2 if self.how.mirror == "random" else 1, size=count)
-        return np.stack([order, mirrored % 2])
+        return np.stack([order, (mirrored + self.view * (self.how.mirror != "never")) % 2])
 
     def get(self, step: int, size: tuple[int, int]) -> tuple[tf.Tensor, np.ndarray]:
         positions = step * self.batch_size + np.arange(self.batch_size)
@@ -77,9 +83,9 @@ class Batches:
         rows, mirrored = np.concatenate(
             [self._epoch(int(epoch))[:, places[epochs == epoch]] for epoch in np.unique(epochs)], 1
         )
-        rng = np.random.default_rng((self.seed, 2, step))
+        rng = np.random.default_rng((self.seed, 2, step, self.view))
         draws = rng.random((len(rows), DRAWS), np.float32)
         images = augment(self.examples.images[rows], mirrored == 1, draws, self.how, size)
         if self._layers:
-            images = self._layers(images, (self.seed, 3, step))
+            images = self._layers(images, (self.seed, 3, step, self.view))
         return images, self.examples.labels[rows]

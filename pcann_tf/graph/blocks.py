@@ -1,7 +1,8 @@
 """A network as a chain of blocks, between which predictive coding keeps its beliefs.
 
 A block is a weighted layer with all that follows it up to the next. Where paths run side by side,
-as in a residual block, they stay in one block; a tree's branches are divided alike.
+as in a residual block, they stay in one block; a tree's branches, and populations, are each
+divided alike.
 """
 
 from collections import Counter
@@ -12,6 +13,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from pcann_tf.graph.populations import population_features
 from pcann_tf.graph.tracing import Step, Trace, Value, run_steps, values_in
 
 # Every tensor that a block computed, and the mask of each dropout step.
@@ -95,6 +97,9 @@ def blocks(graph: Trace, leaves: Sequence[Value] = ()) -> list[Block]:
     depths: dict[Step, int] = {}
     for ends in [[leaf] for leaf in leaves] or [values_in(graph.output)]:
         depths |= _depths(graph.needed_for(ends), ends)
+    for features in population_features(graph):  # one block before the classifier's
+        own = _depths(graph.needed_for(features), [features])
+        depths |= {step: depth + 1 for step, depth in own.items()}
     chain, outputs = [], values_in(graph.output)
     deepest = max(depths.values())
     for depth in range(deepest + 1):

@@ -135,8 +135,9 @@ LOWERINGS: dict[str, tuple[Lowering, dict[str, Any]]] = {
     "Activation": (_as_is, {}),
     "ReLU": (_as_is, {}),
     "Add": (_as_is, {}),
+    "Identity": (_as_is, {}),
 }
-HARMLESS = ("InputLayer", "Rescaling", "Dense", "Dropout", "Flatten", "Concatenate", "Identity")
+HARMLESS = ("InputLayer", "Rescaling", "Dense", "Dropout", "Flatten", "Concatenate")
 
 
 def _lowering_for(layer: Any) -> Lowering | None:

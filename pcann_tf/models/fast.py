@@ -4,11 +4,14 @@ The frozen patch whitening, the identity start and the unscaled normalisation ar
 CIFAR-10 speed records of Page, Balsam and Jordan.
 """
 
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 from keras import layers
+
+from pcann_tf.graph.populations import side_by_side
 
 # Each stage's width as a multiple of the first, and the convolutions on its residual path.
 STAGES = ((1, 1), (4, 1), (8, 1))
@@ -75,25 +78,32 @@ def _conv(x: Any, filters: int, name: str, pool: bool = False) -> Any:
     return _activate(x, name)
 
 
+def _features(x: Any, prefix: str, width: int) -> Any:
+    for stage, (multiple, depth) in enumerate(STAGES, start=1):
+        name = f"{prefix}stage{stage}"
+        # A small image skips the first poolings, so that the last maps still have some extent.
+        pool = max(x.shape[1:3]) >= MIN_SIDE_TO_POOL * 2 ** (len(STAGES) - stage)
+        x = y = _conv(x, multiple * width, f"{name}_conv0", pool)
+        for index in range(1, depth + 1):
+            y = _conv(y, multiple * width, f"{name}_conv{index}")
+        x = layers.Add(name=f"{name}_add")([x, y])
+    # A split leaves each class only its group's features. Each of these draws on every channel.
+    x = _activate(_convolution(2 * x.shape[-1], 1, f"{prefix}widen")(x), f"{prefix}widen")
+    x = layers.GlobalAveragePooling2D(name=f"{prefix}features")(x)
+    return layers.BatchNormalization(
+        momentum=0.7, center=False, scale=False, name=f"{prefix}features_norm"
+    )(x)
+
+
 def build(
     input_shape: tuple[int, ...],
     num_classes: int,
     images: np.ndarray | None = None,
     width: int = 64,
+    populations: int = 1,
 ) -> keras.Model:
     inputs = keras.Input(input_shape, name="images")
-    x = _stem(inputs, images)
-    for stage, (multiple, depth) in enumerate(STAGES, start=1):
-        # A small image skips the first poolings, so that the last maps still have some extent.
-        pool = max(x.shape[1:3]) >= MIN_SIDE_TO_POOL * 2 ** (len(STAGES) - stage)
-        x = y = _conv(x, multiple * width, f"stage{stage}_conv0", pool)
-        for index in range(1, depth + 1):
-            y = _conv(y, multiple * width, f"stage{stage}_conv{index}")
-        x = layers.Add(name=f"stage{stage}_add")([x, y])
-    # A split leaves each class only its group's features. Each of these draws on every channel.
-    x = _activate(_convolution(2 * x.shape[-1], 1, "widen")(x), "widen")
-    x = layers.GlobalAveragePooling2D(name="features")(x)
-    x = layers.BatchNormalization(momentum=0.7, center=False, scale=False, name="features_norm")(x)
+    x = side_by_side(_stem(inputs, images), populations, partial(_features, width=width))
     small = keras.initializers.RandomNormal(stddev=0.005)
     logits = layers.Dense(num_classes, kernel_initializer=small, name="classifier")(x)
-    return keras.Model(inputs, logits, name=f"fast_{width}")
+    return keras.Model(inputs, logits, name=f"fast_{width}" + f"x{populations}" * (populations > 1))

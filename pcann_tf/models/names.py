@@ -8,18 +8,18 @@ from pcann_tf.errors import InputError
 
 # Name pattern -> the function, in this package, that takes the pattern's numbers as keywords.
 ARCHITECTURES = {
-    r"fast(-(?P<width>[1-9]\d*))?": "fast.build",
+    r"fast(-(?P<width>[1-9]\d*)(x(?P<populations>[1-9]\d*))?)?": "fast.build",
     r"wrn-(?P<depth>[1-9]\d*)-(?P<width>[1-9]\d*)": "wide_resnet.build",
     r"mlp(-(?P<width>[1-9]\d*))?": "chains.mlp",
     r"unit_mlp(-(?P<width>[1-9]\d*))?": "chains.unit_mlp",
     r"cnn": "chains.cnn",
 }
-BUILT_IN = "fast[-WIDTH], wrn-DEPTH-WIDTH, mlp[-WIDTH], unit_mlp[-WIDTH], cnn"
+BUILT_IN = "fast[-WIDTH[xPOPULATIONS]], wrn-DEPTH-WIDTH, mlp[-WIDTH], unit_mlp[-WIDTH], cnn"
 
 
 def is_built_in(name: str) -> bool:
     """Whether the name is meant for one of ours, even if it is mistyped. Others are pretrained."""
-    return re.fullmatch(r"(fast|wrn|mlp|unit_mlp|cnn)[-\d]*", name.lower()) is not None
+    return re.fullmatch(r"(fast|wrn|mlp|unit_mlp|cnn)[-x\d]*", name.lower()) is not None
 
 
 def blocks_per_stage(depth: int) -> int:
@@ -36,6 +36,10 @@ def parse_architecture(name: str) -> tuple[str, dict[str, int]]:
                 blocks_per_stage(numbers["depth"])
             return function, numbers
     raise InputError(f"A built-in arch is one of {BUILT_IN}; got {name!r}.")
+
+
+def population_count(name: str) -> int:
+    return parse_architecture(name)[1].get("populations", 1) if is_built_in(name) else 1
 
 
 def build(name: str, input_shape: tuple[int, ...], num_classes: int, images: Any = None) -> Any:

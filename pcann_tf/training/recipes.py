@@ -13,6 +13,7 @@ from pcann_tf.data.dataset import Dataset
 from pcann_tf.data.handedness import can_mirror
 from pcann_tf.data.library_augmentation import parse_augment
 from pcann_tf.errors import InputError
+from pcann_tf.models.names import population_count
 from pcann_tf.settings import DEFAULT_STEP_SIZE, Settings
 
 
@@ -48,6 +49,10 @@ class Recipe:
     def mirrors(self) -> bool:
         return any(phase.augmentation.mirror != "never" for phase in self.phases)
 
+    @property
+    def populations(self) -> int:
+        return population_count(self.arch)
+
     def phase_steps(self, examples: int) -> list[range]:
         """The steps of each phase; none is empty."""
         total = max(math.ceil(self.epochs * examples / self.batch_size), len(self.phases))
@@ -62,6 +67,7 @@ class Recipe:
 
 
 MIN_SIDE_TO_SHRINK = 24
+FEW_IMAGES, MOST_IMAGES_FOR_POPULATIONS = 2000, 10_000
 SEEDED = {"seeding": "similarity", "weight_strength": 2.0}
 WARM_UP = 0.03
 WARM_UP_STAIRS = 5
@@ -165,6 +171,16 @@ def _fine_tuning(settings: Settings, dataset: Dataset) -> Recipe:
     )
 
 
+def _fast_arch(settings: Settings, count: int, side: int) -> str:
+    if side < 16:
+        return "fast-16"
+    if count < FEW_IMAGES:
+        return "fast-32"
+    has_populations = settings.method != "baseline" and settings.allows_populations
+    # Two of 44 have slightly fewer weights and multiply-adds than one of 64.
+    return "fast-44x2" if has_populations and count <= MOST_IMAGES_FOR_POPULATIONS else "fast-64"
+
+
 def fast(settings: Settings, dataset: Dataset) -> Recipe:
     """Tuned on CIFAR-100, and scaled from there by the number and the size of the images."""
     if settings.is_pretrained:
@@ -172,10 +188,9 @@ def fast(settings: Settings, dataset: Dataset) -> Recipe:
     count, side = len(dataset.train), min(dataset.image_shape[:2])
     epochs = settings.epochs or round(22 * max(50_000 / count, 1) ** 0.17)
     batch_size = min(2 ** round(math.log2(2 * math.sqrt(count))), 256, count)
-    width = 16 if side < 16 else 32 if count < 2000 else 64
     # A kernel's turns add up like a random walk. A longer walk resists overfitting.
     walk = 2.1 * epochs**0.2
-    arch = settings.arch or f"fast-{width}"
+    arch = settings.arch or _fast_arch(settings, count, side)
     # With few images, a quick classifier on normalised features learns them by heart.
     restraint = min(max(count / 50_000, 0.1), 1) if arch.lower().startswith("fast") else 1
     return Recipe(

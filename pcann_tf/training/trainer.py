@@ -9,6 +9,7 @@ import numpy as np
 from pcann_tf.data import subsets
 from pcann_tf.data.batches import Batches
 from pcann_tf.data.dataset import Dataset
+from pcann_tf.graph.populations import apart, interleaved
 from pcann_tf.grouping import transforms
 from pcann_tf.grouping.assignments import hardened_ends
 from pcann_tf.grouping.features import EXAMPLES_PER_CLASS
@@ -91,18 +92,27 @@ class Trainer:
         height, width, channels = self.dataset.image_shape
         size = (round(height * phase.scale), round(width * phase.scale))
         optimizer = OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options)
-        shape, score = (recipe.batch_size, *size, channels), classification(self.criterion.loss)
+        count, score = recipe.populations, classification(self.criterion.loss)
+        network = apart(state.model, count) if count > 1 else state.model
+        shape = (count * recipe.batch_size, *size, channels)
         learner = Learner(
-            state.model, optimizer, shape, score, self.engine, self.settings, recipe.step_size
+            network, optimizer, shape, score, self.engine, self.settings, recipe.step_size
         )
         if state.step > steps.start:
             optimizer.set_weights(state.optimizer_values)
         state.optimizer_values = optimizer.variables
-        batches = Batches(self.dataset.train, recipe.batch_size, phase.augmentation, seed)
+        views = [
+            Batches(self.dataset.train, recipe.batch_size, phase.augmentation, seed, view)
+            for view in range(count)
+        ]
         classifier, validation = Classifier(state.model), self.dataset.validation
 
         for step in range(state.step, steps.stop):
-            batch = self.criterion.batch(*batches.get(step, size), step / total, (seed, 5, step))
+            batches = (
+                self.criterion.batch(*view.get(step, size), step / total, (seed, 5, step))
+                for view in views
+            )
+            batch = map(interleaved, zip(*batches, strict=True))
             scores = learner.learn(seed, step, recipe.rate_at(step, steps, total), *batch)
             if self.settings.stages == 1 and "grouped" in state.history.changes:
                 transforms.fade(state.model, self._fading_rate(step))

@@ -76,6 +76,8 @@ def test_help_does_not_start_tensorflow(run_python, command):
         ("train photos", "only flags"),
         ("train --imbalance=exp:0.01", "ratio from 1 up"),
         ("train --loss=ldam --groups=2,2", "only the classifier"),
+        ("train --arch=fast-8x2 --groups=2,2", "neither a deep split"),
+        ("train --arch=fast-8x", "xPOPULATIONS"),
         ("train --learning_rate=0", "above 0"),
         ("train --sweeps=5", "backprop has no beliefs"),
         ("train --learning_rule=strict --redraw_dropout", "learning_rule=fixed_pred"),

@@ -9,8 +9,8 @@ from pcann_tf.data.library_augmentation import KERAS_LAYERS
 IMAGES = np.random.default_rng(0).integers(256, size=(10, 6, 9, 3), dtype=np.uint8)
 
 
-def stream(how, steps, batch_size=4):
-    batches = Batches(Examples(IMAGES, np.arange(10)), batch_size, how, seed=0)
+def stream(how, steps, batch_size=4, view=0):
+    batches = Batches(Examples(IMAGES, np.arange(10)), batch_size, how, seed=0, view=view)
     images, labels = zip(*(batches.get(step, (6, 9)) for step in steps), strict=True)
     return np.rint(np.concatenate(images)), np.concatenate(labels)
 
@@ -27,6 +27,18 @@ def test_two_epochs_of_alternate_mirroring_show_both_views():
     for label, image in enumerate(IMAGES):
         seen = sorted(view.tolist() for view in images[labels == label])
         assert seen == sorted([image.tolist(), image[:, ::-1].tolist()])
+
+
+def test_another_view_has_the_same_images_varied_otherwise():
+    def views(how):
+        (first, labels), (second, others) = (stream(how, range(3), view=view) for view in (0, 1))
+        assert labels.tolist() == others.tolist()
+        return first, second
+
+    np.testing.assert_array_equal(*views(Augmentation()))
+    first, second = views(Augmentation(mirror="alternate"))
+    np.testing.assert_array_equal(first, second[:, :, ::-1])
+    assert np.not_equal(*views(Augmentation(jitter=0.2))).any(axis=(1, 2, 3)).all()
 
 
 def test_shifts_are_all_the_crops_of_the_reflected_image():

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from pcann_tf import models
 from pcann_tf.data.augmentation import Augmentation
+from pcann_tf.data.dataset import Examples
 from pcann_tf.data.loading import load
+from pcann_tf.graph.tracing import multiply_adds
 from pcann_tf.settings import METHODS, Settings
 from pcann_tf.training.recipes import fast, paper, recipe_for
 from pcann_tf.training.step import Engine, choose_engine, engine_for
@@ -62,6 +64,30 @@ def test_the_classifier_learns_more_slowly_from_fewer_images(count, arch, rate):
     dataset = replace(DIGITS, parts={"train": DIGITS.train.take(np.zeros(count, int))})
     recipe = fast(Settings(arch=arch, mirror="no"), dataset)
     assert recipe.optimizer_options["dense_rate"] == pytest.approx(rate)
+
+
+@pytest.mark.parametrize(
+    ("count", "options", "arch"),
+    [
+        (1999, {}, "fast-32"),
+        (2000, {}, "fast-44x2"),
+        (10_000, {"method": "random"}, "fast-44x2"),
+        (10_001, {}, "fast-64"),
+        (5000, {"method": "baseline"}, "fast-64"),
+        (5000, {"groups": "2,2"}, "fast-64"),
+        (5000, {"loss": "ldam"}, "fast-64"),
+    ],
+)
+def test_a_pcann_of_little_data_has_two_populations(count, options, arch):
+    train = Examples(np.zeros((count, 32, 32, 1), np.uint8), np.zeros(count, int))
+    dataset = replace(DIGITS, parts={"train": train})
+    assert fast(Settings(mirror="no", **options), dataset).arch == arch
+
+
+def test_two_populations_cost_no_more_than_the_baseline():
+    two, one = (models.build(arch, (32, 32, 3), 100) for arch in ("fast-44x2", "fast-64"))
+    assert two.count_params() <= one.count_params()
+    assert multiply_adds(two) <= multiply_adds(one)
 
 
 FAST = fast(Settings(), DIGITS)

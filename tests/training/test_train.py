@@ -47,6 +47,7 @@ def test_tensorboard_logs_hold_each_epoch(trained):
     [
         ({"method": "baseline", "xla": "yes", "precision": "float32"}, 1),
         ({"method": "random", "groups": "2,3", "precision": "bfloat16"}, 3),
+        ({"arch": "fast-4x2", "loss": "mixup"}, 2),
         ({"recipe": "paper", "arch": "wrn-10-1", "epochs": 2, "imbalance": "power:1"}, 2),
     ],
 )
