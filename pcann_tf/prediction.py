@@ -16,6 +16,8 @@ from pcann_tf.files import PathLike, require_writable, scratch_folder
 from pcann_tf.publishing.card import Card
 from pcann_tf.publishing.stored import StoredModel
 
+COLUMNS = ("path", "label", "probability")
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -48,7 +50,7 @@ def _classify_files(stored: StoredModel[Card], files: list[str], skip: bool) -> 
 
 def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:
     writer = csv.writer(file)
-    writer.writerow(("path", "label", "probability"))
+    writer.writerow(COLUMNS)
     for item in predictions:
         writer.writerow(
             (
@@ -59,15 +61,21 @@ def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:
         )
 
 
+def _holds_only_predictions(path: Path) -> bool:
+    with path.open("rb") as file:
+        first = file.readline(100)
+    return not first or first.strip() == ",".join(COLUMNS).encode()
+
+
 def _target(out: PathLike, data: Any) -> Path:
     target = Path(out).expanduser().resolve()
     require_writable(target.parent)
     if not target.exists():
         return target
-    if not target.is_file() or target.suffix.lower() != ".csv":
-        raise InputError(f"{out} exists and is not a .csv file; choose another place to write.")
     if target.is_relative_to(Path(loading.describe(data)[0]).expanduser().resolve()):
         raise InputError(f"{out} is part of the data; choose another place to write.")
+    if not target.is_file() or not _holds_only_predictions(target):
+        raise InputError(f"{out} exists and holds no predictions; choose another place to write.")
     return target
 
 
@@ -86,7 +94,7 @@ def predict(
 
     Args:
         model: a zoo name, or the path of a saved model or a LiteRT file.
-        out: a CSV file to write the predictions to as well.
+        out: a CSV file to write the predictions to as well. It may replace earlier predictions.
         data, domain, label: as for training. Its test images take the place of `inputs`.
     """
     target = None if out is None else _target(out, data)

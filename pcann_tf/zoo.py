@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from pcann_tf.errors import InputError
-from pcann_tf.files import PathLike, versions
+from pcann_tf.files import SAVED_MODELS, PathLike, versions
 from pcann_tf.publishing.card import FILE_NAME, AnyCard, Card
-from pcann_tf.publishing.stored import MODEL_FILE, Kind, StoredModel, stored_at
+from pcann_tf.publishing.stored import MODEL_FILE, Kind, StoredModel, has_no_card, stored_at
 
 Folder = PathLike | None
+NO_CARD = (
+    "A model of your own gets its class names from "
+    "`pcann train --arch=FILE.keras --preprocessing=... --data=...`."
+)
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the repository's zoo folder inside the package.
@@ -51,6 +55,7 @@ def _entry(name: str, zoo: Folder, kind: type[Kind]) -> StoredModel[Kind]:
     base, _, version = name.partition("/")
     if base not in entries:
         close = difflib.get_close_matches(base, entries, n=1)
+        close = [str(SAVED_MODELS / name)] if (SAVED_MODELS / name).is_dir() else close
         hint = f"Did you mean {close[0]!r}?" if close else "`pcann zoo` lists the names."
         raise InputError(f"{name!r} is not an existing path or a model in the zoo. {hint}")
     known = [str(number) for number in versions(entries[base])]
@@ -77,9 +82,15 @@ def load(name: str, zoo: Folder = None) -> Any:
 
 def find_kind(kind: type[Kind], model: PathLike, zoo: Folder = None) -> StoredModel[Kind]:
     """The model at a path (its file, its folder, or a folder of versions), or else with a name."""
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(
+            f"model must be a path or a zoo name; got a {type(model).__name__}. {NO_CARD}"
+        )
     location = Path(model).expanduser()
     if not location.exists():
         return _entry(os.fspath(model), zoo, kind)
+    if has_no_card(location):
+        raise InputError(f"{model} has no card. {NO_CARD}")
     if not (location / FILE_NAME).exists() and versions(location):
         location /= str(versions(location)[-1])
     return stored_at(location, kind)

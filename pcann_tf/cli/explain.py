@@ -22,4 +22,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(options: dict[str, Any], operands: list[str]) -> None:
     report = explain(inputs=operands or None, **options)
+    for note in report.results.notes:
+        print(note)
     conclude(report, ("failed", "skipped") if options["methods"] else ("failed",))

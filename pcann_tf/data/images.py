@@ -15,10 +15,11 @@ from pcann_tf.errors import InputError
 from pcann_tf.files import PathLike
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-# HEIC cannot be read; it is listed so that such photos are reported instead of passed over.
+# Listed, so that such photos are reported instead of passed over.
+UNSUPPORTED = (".heic", ".heif")
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"),
+    *(".ppm", ".pgm", ".pbm", ".avif", *UNSUPPORTED),
 )
 CLUTTER = ("saved_models", "__macosx", "@eadir", "thumbs.db", "desktop.ini", "icon\r")
 BACKGROUND = 255
@@ -147,7 +148,9 @@ def try_read_images(
         try:
             pixels[index - len(failures)] = read_image(path, *size)
         except Image.UnidentifiedImageError:
-            failures[first + index] = f"{path} (not an image in a known format)"
+            is_heic = os.fspath(path).lower().endswith(UNSUPPORTED)
+            reason = "convert HEIC to JPEG first" if is_heic else "not an image in a known format"
+            failures[first + index] = f"{path} ({reason})"
         except READ_ERRORS as error:
             failures[first + index] = f"{path} ({getattr(error, 'strerror', None) or error})"
     return pixels[: len(paths) - len(failures)], failures

@@ -1,5 +1,6 @@
 """From the user's settings to the examples that a run trains on and is scored on."""
 
+import difflib
 import inspect
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -78,9 +79,12 @@ def _reader(data: Any) -> tuple[str, Callable[..., Listing]]:
         return data, arrays.read_digits
     if tfds_name := tfds.tfds_name(data):
         return data, partial(tfds.read_tfds, tfds_name)
+    siblings = (item.name for item in path.parent.glob("[!.]*"))
+    close = difflib.get_close_matches(path.name, siblings, n=1, cutoff=0.8)
+    hint = f" Did you mean {str(path.with_name(close[0]))!r}?" if close else ""
     raise InputError(
         f"data must be an existing path, or a name: digits, {tfds.PREFIX}NAME or one such as "
-        f"cifar100; {data!r} is neither."
+        f"cifar100; {data!r} is neither.{hint}"
     )
 
 

@@ -181,5 +181,7 @@ def explain(
     tests = {
         name: partial(explanation.galleries, subjects, sample, [name], source) for name in names
     }
-    results = Evaluation([subject.facts() for subject in subjects], "images", request.seed, [], {})
+    notes = [f"These are {source}; --images draws more."] * (len(rows) < len(files))
+    facts = [subject.facts() for subject in subjects]
+    results = Evaluation(facts, "images", request.seed, notes, {})
     return _run(results, dict(tests), out)

@@ -109,7 +109,8 @@ def find_holdouts(subjects: Sequence[Subject], data: Any, choices: Choices) -> H
     if not is_shared.any():
         raise InputError(
             f"No class of {dataset.name}, such as {test.classes[0]!r}, is known to every model; "
-            f"{subjects[-1].name} has classes such as {subjects[-1].classes[0]!r}."
+            f"{subjects[-1].name} has classes such as {subjects[-1].classes[0]!r}. Name "
+            "their images with --data."
         )
     held, learnt, notes = zip(
         *(_rows(s, views[s.shape], test, train) for s in subjects), strict=True

@@ -97,7 +97,7 @@ def _listed(found: list[tuple[str, float]]) -> str:
 def verdict(names: Sequence[str], rows: Sequence[Row]) -> str:
     cells = [(n, row.label, gap) for row in rows for n, gap in enumerate(row.differences, start=1)]
     if not cells:
-        return "There is only one model, so nothing is compared." if len(names) == 1 else ""
+        return ""
     is_real = holm([gap.p_value for *_, gap in cells])
     if not is_real.any():
         return f"No difference from {names[0]} exceeds the noise."

@@ -24,10 +24,10 @@ from pcann_tf.grouping.planning import find_classifier
 from pcann_tf.inference import Classifier
 from pcann_tf.options import as_list
 from pcann_tf.pretrained.adapting import pixels_to_logits
-from pcann_tf.pretrained.sources import Source, has_no_card, with_preprocessing
+from pcann_tf.pretrained.sources import Source, with_preprocessing
 from pcann_tf.publishing import fingerprints
 from pcann_tf.publishing.card import Card
-from pcann_tf.publishing.stored import load_keras
+from pcann_tf.publishing.stored import has_no_card, load_keras
 
 Shape = tuple[int, int, int]
 

@@ -14,7 +14,7 @@ from pcann_tf.files import versions
 from pcann_tf.models.names import BUILT_IN
 from pcann_tf.pretrained.preprocessing import CHOICES, NAMED, Preprocessing, parse_preprocessing
 from pcann_tf.publishing import card
-from pcann_tf.publishing.stored import MODEL_FILE, StoredModel, load_keras
+from pcann_tf.publishing.stored import StoredModel, has_no_card, load_keras
 from pcann_tf.runtime import import_extra, start_tensorflow
 from pcann_tf.settings import Settings
 
@@ -40,12 +40,6 @@ class Source:
         for weight in self.network.weights:
             state.update(weight.numpy().tobytes())
         return state.hexdigest()
-
-
-def has_no_card(path: Path) -> bool:
-    """Whether `path` is a user's own .keras file."""
-    has_card = path.name == MODEL_FILE and (path.parent / card.FILE_NAME).exists()
-    return path.suffix.lower() == ".keras" and not has_card
 
 
 def _stored(stored: StoredModel[card.Card]) -> Source:

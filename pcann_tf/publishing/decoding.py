@@ -51,7 +51,9 @@ def _rgb(contents: tf.Tensor) -> tf.Tensor:
     header = tf.strings.split(contents, b"IDAT", maxsplit=1)[0]
     colour_type = tf.io.decode_raw(header, tf.uint8, fixed_length=PNG_COLOUR_TYPE_OFFSET + 1)[-1]
     has_alpha = (colour_type >= 4) | (tf.size(tf.strings.split(header, b"tRNS")) > 1)
-    return tf.case([(tf.io.is_jpeg(contents), jpeg), (has_alpha, transparent_png)], opaque_png)
+    is_jpeg, is_png = tf.io.is_jpeg(contents), tf.strings.substr(contents, 0, 4) == b"\x89PNG"
+    with tf.control_dependencies([tf.Assert(is_jpeg | is_png, ["Send a JPEG or a PNG file."])]):
+        return tf.case([(is_jpeg, jpeg), (has_alpha, transparent_png)], opaque_png)
 
 
 def decode(contents: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:

@@ -9,7 +9,14 @@ import numpy as np
 from pcann_tf import zoo as zoos
 from pcann_tf.data import loading
 from pcann_tf.errors import InputError, require_choice
-from pcann_tf.files import SAVED_MODELS, PathLike, move_to_next_version, safe_name, scratch_folder
+from pcann_tf.files import (
+    SAVED_MODELS,
+    PathLike,
+    move_to_next_version,
+    safe_name,
+    scratch_folder,
+    versions,
+)
 from pcann_tf.inference import Classifier
 from pcann_tf.publishing import fingerprints, litert
 from pcann_tf.publishing.card import FILE_NAME, Card
@@ -41,10 +48,21 @@ def _server_config(name: str, base: Path) -> str:
     return text_format.MessageToString(config, as_utf8=True)
 
 
+def _would_hide_a_trained_model(base: Path, source: Path) -> bool:
+    folders = [base / str(number) for number in versions(base)]
+    trained = [folder for folder in folders if (folder / "report.html").exists()]
+    return bool(trained) and not any(map(source.samefile, (trained[-1], folders[-1])))
+
+
 def _for_serving(source: StoredModel[Card], out: Path | None) -> Export:
     base = out or SAVED_MODELS / safe_name(source.card.name)
     if base.is_file() or any((base / name).exists() for name in (FILE_NAME, "saved_model.pb")):
         raise InputError(f"{base} must be a folder of numbered versions, or a new folder.")
+    if out is None and _would_hide_a_trained_model(base, source.folder):
+        raise InputError(
+            f"A copy of {source.folder} would become the latest version in {base}, in place of "
+            "the one trained there. Name a folder with --out."
+        )
     model, card = source.load(), replace(source.card, version=None, sha256=None)
     from pcann_tf.publishing.saving import save_model  # after `load` has started TensorFlow
 

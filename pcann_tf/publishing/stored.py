@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from pcann_tf.errors import InputError, first_line
 from pcann_tf.inference import BatchedClassifier, Classifier
 from pcann_tf.publishing import litert
-from pcann_tf.publishing.card import AnyCard
+from pcann_tf.publishing.card import FILE_NAME, AnyCard
 from pcann_tf.runtime import start_tensorflow
 
 MODEL_FILE = "model.keras"
@@ -18,6 +18,12 @@ Kind = TypeVar("Kind", bound=AnyCard, covariant=True)
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def has_no_card(path: Path) -> bool:
+    """Whether `path` is a user's own .keras file."""
+    has_card = path.name == MODEL_FILE and (path.parent / FILE_NAME).exists()
+    return path.suffix.lower() == ".keras" and not has_card
 
 
 def load_keras(path: Path) -> Any:

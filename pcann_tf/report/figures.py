@@ -46,7 +46,8 @@ def kernels(history: History) -> Figure:
     }
     figure = Figure(figsize=(10, 3.4), layout="constrained")
     for axes, (title, kernel) in zip(figure.subplots(1, 3), panels.items(), strict=True):
-        axes.imshow(kernel.T, cmap="Blues", aspect="auto", vmin=0, vmax=np.quantile(kernel, 0.99))
+        scale = {"vmin": 0, "vmax": np.quantile(kernel, 0.99)}
+        axes.imshow(kernel.T, "Blues", aspect="auto", interpolation="nearest", **scale)
         axes.set_title(title, fontsize=10)
         axes.set(xlabel="features, by group", ylabel="classes, by group", xticks=[], yticks=[])
     return figure

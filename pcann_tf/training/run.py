@@ -1,6 +1,7 @@
 """One run, from its first weights or its last checkpoint to the files of the finished model."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -27,13 +28,14 @@ from pcann_tf.settings import Settings
 from pcann_tf.training import checkpoint
 from pcann_tf.training.criteria import criterion_for
 from pcann_tf.training.progress import ProgressDisplay, TensorBoardLog
-from pcann_tf.training.recipes import Recipe
+from pcann_tf.training.recipes import FEW_IMAGES, Recipe
 from pcann_tf.training.step import engine_for, reserve_memory
 from pcann_tf.training.trainer import Trainer
 
 # Saving takes about a second, so short epochs do not each get a checkpoint. Long ones get several.
 SECONDS_BETWEEN_CHECKPOINTS = 20.0
 MOST_SECONDS_UNSAVED = 120.0
+MOST_LISTED_CLASSES = 10
 
 
 class Run:
@@ -70,20 +72,28 @@ class Run:
         )
         self.started = started - earlier_seconds
 
-    def _headline(self) -> str:
+    def _introduction(self) -> Iterator[str]:
         recipe, dataset = self.trainer.recipe, self.trainer.dataset
-        return (
+        yield (
             f"{self.name}: {recipe.arch}, {recipe.epochs} epochs, {len(dataset.train):,} images of "
             f"{'x'.join(map(str, dataset.image_shape))} in {len(dataset.classes)} classes, "
             + ("mirrored too" if recipe.mirrors else "never mirrored")
         )
+        sizes = zip(dataset.classes, self.trainer.criterion.counts, strict=True)
+        listed = [f"{name} ({count:,})" for name, count in sizes]
+        more = ["..."] * (len(listed) > MOST_LISTED_CLASSES)
+        yield f"Classes: {', '.join(listed[:MOST_LISTED_CLASSES] + more)}"
+        is_colour = dataset.image_shape[-1] == 3
+        if is_colour and len(dataset.train) < FEW_IMAGES and not self.trainer.settings.arch:
+            yield "With so few images, a pretrained start may do better: try --arch=cifar100-pcann."
 
     def train(self, tensorboard: Path | None, quiet: bool) -> None:
         state = self.state
         log = TensorBoardLog(tensorboard) if tensorboard else None
         last_saved = time.monotonic()
         with ProgressDisplay(self.trainer, state.step, quiet) as display:
-            display.say(self._headline())
+            for line in self._introduction():
+                display.say(line)
             if state.step:
                 display.say(f"Going on from epoch {int(self.trainer.epoch_at(state.step))}.")
             for record in self.trainer.run(state):

@@ -102,10 +102,11 @@ def test_bad_requests_write_nothing(trained, flag, message, capsys, tmp_path):
     assert os.listdir(tmp_path) == ["kept"]
 
 
-def test_explain_draws_the_tree_and_each_branch(trained, colours, tmp_path):
+def test_explain_draws_the_tree_and_each_branch(trained, colours, tmp_path, capsys):
     assert (
         main(["explain", f"--model={trained.path}", "--images=2", "--out=out", str(colours)]) == 0
     )
+    assert "2 of the 60 given images" in capsys.readouterr().out
     for method in ("gradcam", "occlusion", "integrated_gradients"):
         with np.load(tmp_path / "out" / "maps" / f"{method}.npz") as maps:
             names = ["colours-pcann", "colours-pcann, branch 1", "colours-pcann, branch 2"]

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
+from PIL import Image
 from scipy.special import softmax
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2, prediction_service_pb2_grpc
@@ -61,6 +62,20 @@ def test_requests_of_any_size_get_the_keras_model_s_answers(exported, trained, c
     np.testing.assert_allclose(many["probabilities"], expected, atol=1e-5)
     assert one["label"].tolist() == [b"=red()"]
     assert [label.decode() for label in encoded["label"]] == trained.card.classes
+
+
+def test_another_format_is_refused_by_name(exported):
+    Image.new("RGB", (4, 4)).save("a.webp")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Send a JPEG or a PNG"):
+        answer(exported.path, [request("serve_encoded", image_bytes=[Path("a.webp").read_bytes()])])
+
+
+def test_an_older_version_does_not_become_the_latest_by_default(trained):
+    first, _ = (shutil.copytree(trained.path, f"saved_models/colours-pcann/{n}") for n in (1, 2))
+    for source in (first, trained.path):
+        with pytest.raises(InputError, match="would become the latest"):
+            pcann_tf.export(source)
+    assert pcann_tf.export("saved_models/colours-pcann").path.name == "3"
 
 
 def test_the_warm_up_requests_run(exported):

@@ -11,6 +11,7 @@ import tensorflow as tf
 import pcann_tf
 from pcann_tf import losses
 from pcann_tf.errors import InputError
+from pcann_tf.training.trainer import Trainer
 
 SMALL = {"arch": "fast-4", "epochs": 10, "validation": 0.2, "quiet": True}
 
@@ -60,6 +61,15 @@ def test_other_ways_to_train_give_the_next_version_in_float32(colours, options, 
     assert result.card.metrics["accuracy"] == 1 or "recipe" in options
     model = keras.models.load_model(result.path)
     assert {layer.compute_dtype for layer in model.layers} == {"float32"}
+
+
+def test_a_run_names_its_classes_before_it_trains(colours, monkeypatch, capsys):
+    monkeypatch.setattr(Trainer, "run", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        pcann_tf.train(colours)
+    said = capsys.readouterr().err
+    assert "Classes: <b>green (16), =red() (16), blé $x^$ (16)" in said
+    assert "--arch=cifar100-pcann" in said
 
 
 def test_a_loss_that_is_not_finite_saves_nothing(colours, monkeypatch):
