@@ -13,7 +13,7 @@ setup(
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
-    python_requires=">=3.11",
+    python_requires=">=3.14",
     packages=[*find_packages(include=["pcann_tf*"]), "pcann_tf.bundled_zoo"],
     package_dir={"pcann_tf": "pcann_tf", "pcann_tf.bundled_zoo": "zoo"},
     package_data={

@@ -119,7 +119,7 @@ class DerivedAssignment(keras.Layer):
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "DerivedAssignment":
+    def from_config(cls, config: dict[str, Any]) -> DerivedAssignment:
         sources = [keras.saving.deserialize_keras_object(item) for item in config["sources"]]
         return super().from_config(config | {"sources": sources})
 
@@ -220,7 +220,7 @@ class _Grouped(keras.Layer):
         return super().get_config() | parts | {key: getattr(self, key) for key in GROUPING_NUMBERS}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "_Grouped":
+    def from_config(cls, config: dict[str, Any]) -> _Grouped:
         parts = {
             key: keras.saving.deserialize_keras_object(config[key])
             for key in GROUPING_PARTS

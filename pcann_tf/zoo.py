@@ -12,7 +12,7 @@ from typing import Any
 from pcann_tf.errors import InputError
 from pcann_tf.files import SAVED_MODELS, PathLike, versions
 from pcann_tf.publishing.card import FILE_NAME, AnyCard, Card
-from pcann_tf.publishing.stored import MODEL_FILE, Kind, StoredModel, has_no_card, stored_at
+from pcann_tf.publishing.stored import MODEL_FILE, StoredModel, has_no_card, stored_at
 
 Folder = PathLike | None
 NO_CARD = (
@@ -50,7 +50,7 @@ def names(zoo: Folder = None) -> list[str]:
     return sorted(_entries(zoo))
 
 
-def _entry(name: str, zoo: Folder, kind: type[Kind]) -> StoredModel[Kind]:
+def _entry[Kind: AnyCard](name: str, zoo: Folder, kind: type[Kind]) -> StoredModel[Kind]:
     entries = _entries(zoo)
     base, _, version = name.partition("/")
     if base not in entries:
@@ -80,7 +80,9 @@ def load(name: str, zoo: Folder = None) -> Any:
     return _entry(name, zoo, AnyCard).load()
 
 
-def find_kind(kind: type[Kind], model: PathLike, zoo: Folder = None) -> StoredModel[Kind]:
+def find_kind[Kind: AnyCard](
+    kind: type[Kind], model: PathLike, zoo: Folder = None
+) -> StoredModel[Kind]:
     """The model at a path (its file, its folder, or a folder of versions), or else with a name."""
     if not isinstance(model, str | os.PathLike):
         raise InputError(

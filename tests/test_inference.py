@@ -29,4 +29,4 @@ def test_the_lowered_form_gives_keras_s_logits_and_follows_the_weights(monkeypat
         )
         model.trainable_weights[0].assign(-model.trainable_weights[0])
     assert "_lowered" in vars(classifier)
-    assert all(map(np.array_equal, before, statistics))
+    assert all(map(np.array_equal, before, statistics, strict=True))

@@ -18,7 +18,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def _table(folder: str | None) -> str:
     rows = readme.index([zoo.card(name, folder) for name in zoo.names(folder)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
 
 
 def run(options: dict[str, Any], operands: list[str]) -> None:

@@ -54,7 +54,7 @@ def _fingerprint(paths: Sequence[str], root: str) -> str:
     def describe(path: str) -> str:
         try:
             stat = os.stat(path)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return "missing"
         # No program can set back the change time, as it can the modification time.
         facts = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
@@ -91,7 +91,7 @@ def _open(entry: Path, paths: Sequence[str], size: images.Size) -> Decoded | Non
         if (entry / "pixels").stat().st_size != expected:
             return None
         file = (entry / "pixels").open("rb")
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return None
     _, failures = images.try_read_images([paths[index] for index in skipped], size)
     if len(failures) < len(skipped):

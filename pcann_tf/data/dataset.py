@@ -23,7 +23,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: np.ndarray) -> "Examples":
+    def take(self, rows: np.ndarray) -> Examples:
         is_stored = isinstance(self.images, StoredImages)
         images = self.images.select(rows) if is_stored else self.images[rows]
         return Examples(images, self.labels[rows], None if self.names is None else self.names[rows])
@@ -72,7 +72,7 @@ class Dataset:
     def validation(self) -> Examples | None:
         return self.parts.get("validation")
 
-    def with_channels(self, channels: int) -> "Dataset":
+    def with_channels(self, channels: int) -> Dataset:
         parts = {
             part: replace(examples, images=replace(examples.images, channels=channels))
             for part, examples in self.parts.items()

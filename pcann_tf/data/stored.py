@@ -27,7 +27,7 @@ class StoredImages:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def select(self, rows: np.ndarray) -> "StoredImages":
+    def select(self, rows: np.ndarray) -> StoredImages:
         return replace(self, rows=self.rows[rows])
 
     def __getitem__(self, index: Any) -> np.ndarray:

@@ -25,7 +25,7 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
 
 def _calibration(bench: Bench, confidence: np.ndarray, correct: np.ndarray) -> Table:
     def errors(rows: np.ndarray) -> list[float]:
-        return list(map(calibration_error, confidence[:, rows], correct[:, rows]))
+        return list(map(calibration_error, confidence[:, rows], correct[:, rows], strict=True))
 
     label = "expected calibration error"
     rows = [statistics.of_resamples(label, errors, correct.shape[1], bench.request.seed)]

@@ -32,7 +32,7 @@ class Bench:
     request: Request
 
     @classmethod
-    def open(cls, models: Any, data: Any, zoo: zoos.Folder = None, **options: Any) -> "Bench":
+    def open(cls, models: Any, data: Any, zoo: zoos.Folder = None, **options: Any) -> Bench:
         """The arguments are those of `pcann_tf.evaluate`."""
         request = Request(**options)
         subjects = open_subjects(models, request, zoo)

@@ -28,7 +28,7 @@ def galleries(
 ) -> Findings:
     """`source` says which images these are."""
     captions = [sample.classes[label] for label in sample.labels]
-    originals = ("image", list(map(Picture, sample.largest.images[:], captions)))
+    originals = ("image", list(map(Picture, sample.largest.images[:], captions, strict=True)))
     asked = [(Explainer(s), _questions(s, sample.logits(s))) for s in subjects]
     found = []
     for key in methods:

@@ -80,7 +80,7 @@ class Findings:
     galleries: list[Gallery] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def __add__(self, other: "Findings") -> "Findings":
+    def __add__(self, other: Findings) -> Findings:
         return Findings(
             self.tables + other.tables, self.galleries + other.galleries, self.notes + other.notes
         )

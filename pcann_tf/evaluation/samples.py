@@ -21,14 +21,14 @@ class Sample:
     classes: tuple[str, ...]
 
     @classmethod
-    def pooled(cls, datasets: Mapping[Shape, Dataset], part: str) -> "Sample":
+    def pooled(cls, datasets: Mapping[Shape, Dataset], part: str) -> Sample:
         views = {
             shape: data.with_channels(shape[2]).parts[part] for shape, data in datasets.items()
         }
         return cls(views, next(iter(datasets.values())).classes)
 
     @classmethod
-    def of_files(cls, files: list[str], subjects: Iterable[Subject]) -> "Sample":
+    def of_files(cls, files: list[str], subjects: Iterable[Subject]) -> Sample:
         """Each file is a class of its own, with the file's name."""
         views = {
             shape: Examples(
@@ -57,18 +57,18 @@ class Sample:
     def pixels(self, subject: Subject) -> Images:
         return self.views[subject.shape].images
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> Sample:
         return replace(self, views={shape: view.take(rows) for shape, view in self.views.items()})
 
-    def draw(self, count: int, seed: int) -> "Sample":
+    def draw(self, count: int, seed: int) -> Sample:
         """Up to `count` pictures at random. For one seed, a smaller draw lies in a larger."""
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:count]))
 
-    def batches(self, pixels: int) -> Iterable["Sample"]:
+    def batches(self, pixels: int) -> Iterable[Sample]:
         step = max(pixels // max(height * width for height, width, _ in self.views), 1)
         return map(self.take, np.split(np.arange(len(self)), range(step, len(self), step)))
 
-    def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Sample":
+    def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> Sample:
         """`change` sees each view's images, in memory, and may return others of any size."""
         views = {}
         for (height, width, channels), view in self.views.items():
@@ -76,7 +76,7 @@ class Sample:
             views[height, width, channels] = replace(view, images=with_channels(pixels, channels))
         return replace(self, views=views)
 
-    def showing(self, images: np.ndarray) -> "Sample":
+    def showing(self, images: np.ndarray) -> Sample:
         """With these images, fitted to each view, in place of its own."""
         return self.changed(lambda _: images)
 

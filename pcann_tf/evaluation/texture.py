@@ -70,7 +70,12 @@ def measure(bench: Bench) -> Findings:
     rows = [
         statistics.of_images("original", sample.correct(subjects)),
         statistics.of_images("alpha 0", decoded),
-        *map(statistics.of_images, (f"alpha {alpha}" for alpha in ALPHAS), by_style.mean(axis=0)),
+        *map(
+            statistics.of_images,
+            (f"alpha {alpha}" for alpha in ALPHAS),
+            by_style.mean(axis=0),
+            strict=True,
+        ),
     ]
     method = (
         f"Top-1 accuracy on {drawn}, after AdaIN style transfer, as a mean over {len(styles)} "

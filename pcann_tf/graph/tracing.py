@@ -49,7 +49,7 @@ class Step:
     def inputs(self) -> list[Value]:
         return values_in((self.args, self.kwargs))
 
-    def with_inputs(self, function: Callable[[Value], Any]) -> "Step":
+    def with_inputs(self, function: Callable[[Value], Any]) -> Step:
         args, kwargs = map_values(function, (self.args, self.kwargs))
         return replace(self, args=args, kwargs=kwargs)
 

@@ -18,21 +18,21 @@ class Preprocessing:
     offset: np.ndarray
 
     @classmethod
-    def scaling(cls, scale: Any, offset: Any) -> "Preprocessing":
+    def scaling(cls, scale: Any, offset: Any) -> Preprocessing:
         return cls(np.eye(3) * scale, np.zeros(3) + offset)
 
     @classmethod
-    def standardizing(cls, mean: Any, deviation: Any) -> "Preprocessing":
+    def standardizing(cls, mean: Any, deviation: Any) -> Preprocessing:
         return cls.scaling(1 / np.asarray(deviation), -np.asarray(mean) / deviation)
 
     @classmethod
-    def of(cls, function: Callable[[np.ndarray], Any]) -> "Preprocessing":
+    def of(cls, function: Callable[[np.ndarray], Any]) -> Preprocessing:
         """Measured from an affine function of images, on black and the three primary colours."""
         colours = 255 * np.eye(4, 3, k=-1).reshape(1, 2, 2, 3)
         black, *primaries = np.asarray(function(colours), np.float64).reshape(4, 3)
         return cls((np.array(primaries) - black) / 255, black)
 
-    def between(self, given: int, expected: int) -> "Preprocessing":
+    def between(self, given: int, expected: int) -> Preprocessing:
         """For images of `given` channels and a network of `expected` ones; each is 1 or 3."""
         matrix, offset = self.matrix, self.offset
         if expected == 1:

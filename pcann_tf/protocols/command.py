@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -30,11 +30,10 @@ from pcann_tf.training import workplace
 VALIDATION_SHARE = 0.1
 USUAL_WAYS = (5, 10, 20, 30)
 OMNIGLOT_SIDE = 28
-Found = TypeVar("Found", bound=Results)
 
 
 @dataclass(frozen=True)
-class Finished(Generic[Found]):
+class Finished[Found: Results]:
     """`path` is the folder with `results.json`, `report.html` and `model.keras`."""
 
     path: Path

@@ -19,7 +19,7 @@ class Pool:
     turns: int
 
     @classmethod
-    def of(cls, examples: Examples, classes: np.ndarray, turns: int) -> "Pool":
+    def of(cls, examples: Examples, classes: np.ndarray, turns: int) -> Pool:
         rows = [np.flatnonzero(examples.labels == number) for number in classes]
         return cls(examples, [own * turns + turn for own in rows for turn in range(turns)], turns)
 

@@ -53,5 +53,6 @@ def fisher(
 
     sums, count = [0.0] * len(order), 0
     for images, targets in batches:
-        sums, count = list(map(tf.add, sums, add_up(images, targets))), count + len(targets)
+        sums = list(map(tf.add, sums, add_up(images, targets), strict=True))
+        count += len(targets)
     return [np.asarray(sums[order.index(id(weight))]) / count for weight in model.trainable_weights]

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pcann_tf.errors import InputError, first_line
 from pcann_tf.inference import BatchedClassifier, Classifier
@@ -12,7 +12,6 @@ from pcann_tf.publishing.card import FILE_NAME, AnyCard
 from pcann_tf.runtime import start_tensorflow
 
 MODEL_FILE = "model.keras"
-Kind = TypeVar("Kind", bound=AnyCard, covariant=True)
 
 
 def checksum(path: Path) -> str:
@@ -39,7 +38,7 @@ def load_keras(path: Path) -> Any:
 
 
 @dataclass(frozen=True)
-class StoredModel(Generic[Kind]):
+class StoredModel[Kind: AnyCard]:
     """`path` is what `keras.models.load_model` opens, or a LiteRT file."""
 
     path: Path
@@ -75,7 +74,7 @@ class StoredModel(Generic[Kind]):
         return model
 
 
-def stored_at(path: Path, kind: type[Kind]) -> StoredModel[Kind]:
+def stored_at[Kind: AnyCard](path: Path, kind: type[Kind]) -> StoredModel[Kind]:
     if path.is_dir():
         file = path / MODEL_FILE
         return StoredModel(file if file.exists() else path, kind.read(path))

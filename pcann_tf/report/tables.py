@@ -62,7 +62,7 @@ def caption(table: Table) -> str:
 def as_plain(table: Table) -> str:
     lines = as_lines(table)
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    rows = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    rows = ("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
     return "\n".join([table.title, *rows, caption(table)])
 
 

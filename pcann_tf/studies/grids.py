@@ -44,7 +44,7 @@ def _typed(spec: Any, value: Any) -> Any:
         ):
             raise TypeError
         return value if kind is int else kind(value)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{spec.name} must be of type {kind.__name__}; got {value!r}.") from None
 
 

@@ -10,7 +10,7 @@ from pcann_tf.studies.runs import Run
 from pcann_tf.studies.worker import Worker
 
 # Each run as it ends, and why it failed, if it did.
-Endings = Generator[tuple[Run, str | None], None, None]
+Endings = Generator[tuple[Run, str | None]]
 
 
 def perform(runs: Sequence[Run], home: Path, jobs: int) -> Endings:

@@ -81,7 +81,7 @@ class StudyResults:
         }
 
     @classmethod
-    def read(cls, path: Path) -> "StudyResults":
+    def read(cls, path: Path) -> StudyResults:
         try:
             found = json.loads(path.read_bytes())
         except (OSError, ValueError) as error:

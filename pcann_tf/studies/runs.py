@@ -79,7 +79,7 @@ class Run:
             texts = (text for name in PATH_SETTINGS for text in as_list(values.get(name)))
             yield from (text for text in texts if Path(text).is_absolute())
 
-    def moved(self, change: Callable[[str], str]) -> "Run":
+    def moved(self, change: Callable[[str], str]) -> Run:
         evaluations = {name: with_paths(item, change) for name, item in self.evaluations.items()}
         return Run(self.key, self.command, with_paths(self.settings, change), evaluations)
 

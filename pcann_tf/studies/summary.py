@@ -162,5 +162,5 @@ class Summarizer:
                 machines += [machine] * (machine not in machines)
                 facts["machine"] = machines.index(machine)
             runs[key] = facts
-        tables = list(map(self._table, self.plan.grids, self.plan.slots))
+        tables = list(map(self._table, self.plan.grids, self.plan.slots, strict=True))
         return StudyResults(title=self.plan.title, tables=tables, runs=runs, machines=machines)

@@ -33,7 +33,7 @@ class Worker:
         self.home, self.threads, self.performed = home, threads, 0
         self._process: subprocess.Popen[str] | None = None
 
-    def _start(self) -> "subprocess.Popen[str]":
+    def _start(self) -> subprocess.Popen[str]:
         limits = dict.fromkeys(THREAD_VARIABLES, str(self.threads)) if self.threads else {}
         # The same copy of this package, even where it is not installed.
         folders = [str(Path(pcann_tf.__file__).parents[1]), os.environ.get("PYTHONPATH")]
@@ -66,7 +66,7 @@ class Worker:
             process.wait()
 
 
-def _listen(runs: "queue.Queue[Run]") -> None:
+def _listen(runs: queue.Queue[Run]) -> None:
     # From a copy, because libraries may read the standard input as they start.
     with os.fdopen(os.dup(0), encoding="utf-8") as lines:
         for line in lines:

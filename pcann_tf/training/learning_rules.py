@@ -40,9 +40,9 @@ def _gradient(tape: tf.GradientTape, of: Any, sources: Any, upstream: Any = None
 class _Relaxation:
     """The sweeps of one batch. Lists have an entry for each block, which describes its output."""
 
-    def __init__(self, rule: "Rule", x: Tensors, passes: list[Pass], seeds: Any, loss: Any) -> None:
+    def __init__(self, rule: Rule, x: Tensors, passes: list[Pass], seeds: Any, loss: Any) -> None:
         self.chain, self.settings, self.step_size = rule.chain, rule.settings, rule.step_size
-        self.a = list(map(Block.result, self.chain, passes))
+        self.a = list(map(Block.result, self.chain, passes, strict=True))
         self.below, self.passes, self.seeds, self.loss = [x, *self.a[:-1]], passes, seeds, loss
         # In a stateless scope, Keras's regularizers see only the weights that are given to it.
         self.penalised = [item for item in rule.network.trainable_weights if item.regularizer]

@@ -43,7 +43,7 @@ class RuleModel(keras.Model):
         return {"name": self.name, "model": model, "settings": asdict(self.settings)}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "RuleModel":
+    def from_config(cls, config: dict[str, Any]) -> RuleModel:
         return cls(**config | {"model": keras.saving.deserialize_keras_object(config["model"])})
 
 

@@ -40,7 +40,7 @@ class ProgressDisplay:
             "starting", total=TICKS, completed=round(TICKS * self.done_at_start)
         )
 
-    def __enter__(self) -> "ProgressDisplay":
+    def __enter__(self) -> ProgressDisplay:
         self.bar.start()
         return self
 

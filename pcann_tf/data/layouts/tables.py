@@ -73,7 +73,7 @@ class _Table:
     rows: list[Row]
 
     @classmethod
-    def read(cls, path: Path) -> "_Table":
+    def read(cls, path: Path) -> _Table:
         """Title rows may come before the headings, and there may be no headings."""
         rows = _read_rows(path)
         width = max((len(cells) for _, cells in rows), default=0)
