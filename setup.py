@@ -31,7 +31,7 @@ setup(
         "joblib>=1.5",
         "keras>=3.15",
         "matplotlib>=3.8",
-        "numpy>=2.2",
+        "numpy>=2.3,<2.6",  # TensorFlow 2.22 does not import on 2.6
         "opencv-python-headless>=4.10",  # which tf-explain needs, and does not declare
         "pillow>=11.3",
         "platformdirs>=4",
