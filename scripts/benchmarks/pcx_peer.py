@@ -94,7 +94,9 @@ def main(path: str) -> None:
         step(int(given["sweeps"]), *batch, model=model, inner=inner, outer=outer)
         found = jax.block_until_ready([item.get() for item in model.weights()])
         if number == 0:
-            np.savez(path, *(np.transpose(k, np.argsort(TO_PCX[k.ndim])) for k in found[::2]))
+            np.savez(
+                path, *(np.transpose(k, np.argsort(TO_PCX[k.ndim]).tolist()) for k in found[::2])
+            )
         print(flush=True)
 
 

@@ -11,9 +11,8 @@ SCRIPTS = Path(pcann_tf.__file__).parents[1] / "scripts"
 def test_training_with_no_data_flag_is_calm_and_accurate(run_python):
     result = run_python(SCRIPTS / "train.py", "--epochs=4")
     assert result.returncode == 0, result.stderr
-    assert [line.split()[0] for line in result.stderr.splitlines()] == ["digits-pcann:"] + [
-        "epoch"
-    ] * 4
+    first_words = [line.split()[0] for line in result.stderr.splitlines()]
+    assert first_words == ["digits-pcann:", "Classes:", *["epoch"] * 4]
     assert all(line.endswith(" left") for line in result.stderr.splitlines()[1:])
     accuracy, first, second, model, _ = result.stdout.splitlines()
     assert float(accuracy.split()[2].rstrip("%")) > 97
