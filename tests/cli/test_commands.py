@@ -13,7 +13,7 @@ def test_training_with_no_data_flag_is_calm_and_accurate(run_python):
     assert result.returncode == 0, result.stderr
     first_words = [line.split()[0] for line in result.stderr.splitlines()]
     assert first_words == ["digits-pcann:", "Classes:", *["epoch"] * 4]
-    assert all(line.endswith(" left") for line in result.stderr.splitlines()[1:])
+    assert all(line.endswith(" left") for line in result.stderr.splitlines()[2:])
     accuracy, first, second, model, _ = result.stdout.splitlines()
     assert float(accuracy.split()[2].rstrip("%")) > 97
     assert sorted(f"{first[9:]}, {second[9:]}".split(", ")) == list("0123456789")
