@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,11 @@ from pcann_tf.data.stored import Images
 BATCH_PIXELS = 128 * 32 * 32
 # In multiply-adds: about what repays compiling.
 MIN_WORK_TO_LOWER = 3e11
+
+
+def never_alone(forward: Callable[[Any], Any], batch: Any) -> Any:
+    """`forward(batch)`, with a lone row doubled; see `runtime.favour_large_batches`."""
+    return forward(np.concatenate([batch, batch]))[:1] if len(batch) == 1 else forward(batch)
 
 
 class BatchedClassifier(ABC):
@@ -68,9 +74,7 @@ class Classifier(BatchedClassifier):
         if is_busy and self.batch_size / 2 < count <= self.batch_size:
             padded = np.resize(images, (self.batch_size, *images.shape[1:]))
             return self._lowered(padded).numpy()[:count]
-        if count == 1:  # see `runtime.favour_large_batches`
-            images = np.concatenate([images, images])
-        return self._traced(images).numpy()[:count]
+        return never_alone(self._traced, images).numpy()
 
 
 def _traced(model: Any, shape: tuple[int | None, ...], compiled: bool) -> Any:

@@ -1,7 +1,6 @@
 """What a user can choose about a training run. The flags of `pcann train` are made from this."""
 
 import math
-import re
 from dataclasses import dataclass
 from numbers import Real
 
@@ -156,9 +155,12 @@ class Settings(RuleSettings, DataSettings):
 
     @property
     def view_biases(self) -> list[float]:
-        parts = listed(self.view_bias)
-        biases = [float(part) if re.fullmatch(r"\d*\.?\d+", part) else math.inf for part in parts]
-        if max(biases, default=0) > 1 or len(biases) not in (0, 1, len(self.group_counts)):
+        try:
+            biases = list(map(float, listed(self.view_bias)))
+        except ValueError:
+            biases = [math.nan]
+        are_shares = all(0 <= bias <= 1 for bias in biases)
+        if not are_shares or len(biases) not in (0, 1, len(self.group_counts)):
             raise InputError(
                 "view_bias must be a number from 0 to 1, or one for each count in groups; got "
                 f"{self.view_bias!r}."

@@ -22,7 +22,7 @@ COMMANDS = {
     "export": "Write a model for TF Serving or LiteRT.",
     "zoo": "List the models of a zoo, or describe those named.",
 }
-BATCHED = ("train", "predict", "incremental", "fewshot")
+BATCHED = ("train", "predict", "evaluate", "incremental", "fewshot")
 HELP_FLAGS = {"-h", "--help", "-help", "--helpshort", "--helpfull"}
 INTERRUPTED = 130
 

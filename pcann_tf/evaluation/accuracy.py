@@ -36,12 +36,12 @@ def _calibration(bench: Bench, confidence: np.ndarray, correct: np.ndarray) -> T
         scores = [statistics.share(hits) if len(hits) >= MIN_IN_BIN else None for hits in inside]
         label = f"accuracy at confidence {number / BINS:.0%} to {(number + 1) / BINS:.0%}"
         rows += [Row(label, scores, x=(number + 0.5) / BINS)] if any(scores) else []
-    method = (
-        f"Accuracy against the top class's probability, in {BINS} bins, of which those with "
-        f"{MIN_IN_BIN} images or more are drawn. The calibration error is the mean gap to the "
-        "diagonal; lower is better."
-    )
     chart = "reliability" if len(rows) > 1 else None
+    method = (
+        "The calibration error is the mean gap between accuracy and the top class's probability, "
+        f"in {BINS} bins; lower is better."
+    )
+    method += f" Bins of {MIN_IN_BIN} images or more are drawn." if chart else ""
     return bench.table(
         "calibration", "Calibration", method, rows, chart=chart, x_label="confidence"
     )

@@ -16,6 +16,7 @@ from pcann_tf.errors import NotApplicableError
 from pcann_tf.evaluation.subjects import Subject
 from pcann_tf.graph.building import Builder, extract
 from pcann_tf.graph.tracing import Trace, Value, values_in
+from pcann_tf.inference import never_alone
 
 THRESHOLD = 0.4
 PATCHES_A_SIDE, PATH_STEPS = 8, 32
@@ -66,7 +67,10 @@ class Explainer:
 
     def grad_cam(self, image: np.ndarray, column: int) -> np.ndarray:
         body, head = self._halves
-        maps = np.concatenate(keras.tree.flatten(body(image[None].astype(np.float32))), axis=-1)
+        maps = never_alone(
+            lambda batch: np.concatenate(keras.tree.flatten(body(batch)), axis=-1),
+            image[None].astype(np.float32),
+        )
         with warnings.catch_warnings(action="ignore"):  # tf-explain nests the input once too often
             found = GradCAM.get_gradients_and_filters(head, maps, JOINED, column, False)
         (coarse,) = GradCAM.generate_ponderated_output(*found)

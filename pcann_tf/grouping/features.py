@@ -1,6 +1,7 @@
 """What a model already knows about each class, read from its classifier's inputs."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import keras
@@ -10,6 +11,7 @@ from scipy.special import softmax
 
 from pcann_tf.errors import InputError
 from pcann_tf.graph.copying import copy_model
+from pcann_tf.inference import never_alone
 from pcann_tf.layers import mixing_kernel
 
 EXAMPLES_PER_CLASS = 50
@@ -66,16 +68,20 @@ def _features(model: keras.Model, classifier: keras.Layer, data: Any) -> Iterato
     *_, width, classes = mixing_kernel(classifier).shape
     tap, counts = _Tap(classifier), np.zeros(classes, int)
     probe = copy_model(model, {classifier: tap})
+
+    def features_of(x: Any, rows: np.ndarray) -> np.ndarray:
+        probe(keras.tree.map_structure(lambda part: np.asarray(part)[rows], x))
+        seen = ops.convert_to_numpy(ops.cast(tap.seen, "float32")).astype(np.float64)
+        if getattr(classifier, "data_format", None) == "channels_first":
+            seen = np.moveaxis(seen, 1, -1)
+        return seen.reshape(len(rows), -1, width).mean(axis=1)
+
     for x, y in _batches(data):
         labels = _class_numbers(y, classes)
         wanted = np.flatnonzero(counts[labels] < EXAMPLES_PER_CLASS)
         if not len(wanted):
             continue
-        probe(keras.tree.map_structure(lambda part, rows=wanted: np.asarray(part)[rows], x))
-        seen = ops.convert_to_numpy(ops.cast(tap.seen, "float32")).astype(np.float64)
-        if getattr(classifier, "data_format", None) == "channels_first":
-            seen = np.moveaxis(seen, 1, -1)
-        yield seen.reshape(len(wanted), -1, width).mean(axis=1), labels[wanted]
+        yield never_alone(partial(features_of, x), wanted), labels[wanted]
         np.add.at(counts, labels[wanted], 1)
         if counts.min() >= EXAMPLES_PER_CLASS:
             break

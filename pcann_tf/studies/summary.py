@@ -60,7 +60,7 @@ def _verdict(first: str, rows: list[Row]) -> str:
     if all(gap.pairs < 2 for gap in gaps):
         return "With one seed, no difference can be told from noise."
     if count := sum(gap.is_beyond_noise for gap in gaps):
-        return f"Of {len(gaps)} differences from {first}, those marked * exceed the noise: {count}."
+        return f"A * marks a difference from {first} beyond the noise: {count} of {len(gaps)}."
     return f"No difference from {first} exceeds the noise."
 
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 from pcann_tf import zoo
 from pcann_tf.data.images import Size, with_channels
 from pcann_tf.errors import InputError
+from pcann_tf.inference import never_alone
 from pcann_tf.publishing.card import DecoderCard
 from pcann_tf.style import encoder
 
@@ -27,10 +28,11 @@ def moments(features: Any) -> Moments:
     return mean, tf.sqrt(variance + 1e-5)
 
 
-def adain(content: Any, style: Moments, alpha: Any) -> Any:
-    (mean, deviation), (style_mean, style_deviation) = moments(content), style
-    restyled = style_deviation * (content - mean) / deviation + style_mean
-    return alpha * restyled + (1 - alpha) * content
+def adain(content: Any, style: Moments, alpha: Any, own: Moments | None = None) -> Any:
+    """A blend of `content` and its restyled self. `own` is its moments, if they are known."""
+    (mean, deviation), (style_mean, style_deviation) = own or moments(content), style
+    gain = style_deviation / deviation
+    return content * (alpha * gain + 1 - alpha) + alpha * (style_mean - gain * mean)
 
 
 def working_size(size: Sequence[int]) -> Size:
@@ -58,14 +60,15 @@ class Stylizer:
         self._decode = tf.function(lambda x: decode(x), **options)
 
     def style_of(self, image: np.ndarray) -> Moments:
-        return moments(self._encode(image[None]))
+        return moments(never_alone(self._encode, image[None]))
 
     def restyle(
         self, images: np.ndarray, variants: Sequence[tuple[Moments, float]]
     ) -> Iterator[np.ndarray]:
         """RGB bytes, for each style and strength. The images are encoded once."""
         size = images.shape[1:3]
-        content = self._encode(_resized(with_channels(images, 3), working_size(size)))
+        content = never_alone(self._encode, _resized(with_channels(images, 3), working_size(size)))
+        own = moments(content)
         for style, alpha in variants:
-            decoded = _resized(self._decode(adain(content, style, alpha)), size)
-            yield np.rint(decoded).astype(np.uint8)
+            decoded = never_alone(self._decode, adain(content, style, alpha, own))
+            yield np.rint(_resized(decoded, size)).astype(np.uint8)

@@ -135,7 +135,7 @@ class Learner:
             optimizer.learning_rate.assign(rate)
             return take(*batch)
 
-        self._step = step
+        self.optimizer, self._step = optimizer, step
         self._cure = "--step_size" if settings.learning_rule == "strict" else "--learning_rate"
 
     def learn(self, seed: int, step: int, rate: float, *batch: Any) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import keras
 import numpy as np
@@ -47,11 +48,14 @@ class Trainer:
 
         A step that ends an epoch yields that epoch's record. `state` can be saved at any yield.
         """
+        # Phases with one model and one image size share a step, which takes seconds to compile.
+        learner_for = lru_cache(maxsize=1)(self._learner)
         for phase, steps in self.plan:
             if state.step == steps.start:
                 self._take_form(state, phase.form)
             if state.step < steps.stop:
-                yield from self._run_phase(state, phase, steps)
+                learner = learner_for(state.model, self._image_size(phase))
+                yield from self._run_phase(state, learner, phase, steps)
         self._take_form(state, "tree")
         self.criterion.finish(state.model, self.dataset.train, self.settings.seed)
 
@@ -87,23 +91,33 @@ class Trainer:
         length = max(FADING_SHARE * (self.plan[-1][1].stop - first), 1)
         return length ** min((step + 1 - first) / length - 1, 0)
 
-    def _run_phase(self, state: RunState, phase: Phase, steps: range) -> Iterator[Epoch | None]:
-        recipe, total, seed = self.recipe, self.plan[-1][1].stop, self.settings.seed
-        height, width, channels = self.dataset.image_shape
-        size = (round(height * phase.scale), round(width * phase.scale))
-        optimizer = OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options)
-        count, score = recipe.populations, classification(self.criterion.loss)
-        network = apart(state.model, count) if count > 1 else state.model
-        shape = (count * recipe.batch_size, *size, channels)
-        learner = Learner(
-            network, optimizer, shape, score, self.engine, self.settings, recipe.step_size
+    def _image_size(self, phase: Phase) -> tuple[int, int]:
+        height, width, _ = self.dataset.image_shape
+        return round(height * phase.scale), round(width * phase.scale)
+
+    def _learner(self, model: keras.Model, size: tuple[int, int]) -> Learner:
+        recipe, count = self.recipe, self.recipe.populations
+        return Learner(
+            apart(model, count) if count > 1 else model,
+            OPTIMIZERS[recipe.optimizer](**recipe.optimizer_options),
+            (count * recipe.batch_size, *size, self.dataset.image_shape[-1]),
+            classification(self.criterion.loss),
+            self.engine,
+            self.settings,
+            recipe.step_size,
         )
-        if state.step > steps.start:
-            optimizer.set_weights(state.optimizer_values)
+
+    def _run_phase(
+        self, state: RunState, learner: Learner, phase: Phase, steps: range
+    ) -> Iterator[Epoch | None]:
+        recipe, total, seed = self.recipe, self.plan[-1][1].stop, self.settings.seed
+        optimizer, size = learner.optimizer, self._image_size(phase)
+        fresh = [np.zeros(slot.shape, slot.dtype) for slot in optimizer.variables]
+        optimizer.set_weights(state.optimizer_values if state.step > steps.start else fresh)
         state.optimizer_values = optimizer.variables
         views = [
             Batches(self.dataset.train, recipe.batch_size, phase.augmentation, seed, view)
-            for view in range(count)
+            for view in range(recipe.populations)
         ]
         classifier, validation = Classifier(state.model), self.dataset.validation
 

@@ -61,6 +61,13 @@ def test_accuracy_and_calibration_tell_models_apart(made, values):
     assert errors[0].value < 0.01 < 0.7 < errors[1].value
 
 
+@pytest.mark.parametrize(("count", "is_drawn"), [(8, False), (20, True)])
+def test_the_calibration_caption_speaks_only_of_a_chart_that_is_drawn(made, count, is_drawn):
+    data = made.data | {"test": made.pictures(count, seed=1)}
+    table = accuracy.measure(made.bench(made.shape, data=data)).table("calibration")
+    assert (bool(table.chart), "drawn" in table.method) == (is_drawn, is_drawn)
+
+
 def test_other_domains(made, values, tmp_path):
     for domain, swap in (("home", False), ("swapped", True)):
         images, labels = made.pictures(20, seed=2, swap_colours=swap)

@@ -11,6 +11,7 @@ from pcann_tf.errors import InputError
 from pcann_tf.graph.lowering import lower
 from pcann_tf.grouping import transforms
 from pcann_tf.layers import GroupedConv2D, GroupedDense
+from pcann_tf.settings import Settings
 
 
 def in_two_groups(layer, shape):
@@ -80,3 +81,14 @@ def test_one_stage_leaves_nothing_for_the_split_to_cut(monkeypatch):
     assert [phase["form"] for phase in card.recipe["phases"]] == ["plain", "grouped", "grouped"]
     assert len(card.groups) == 2
     assert card.metrics["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(("given", "bias"), [(0.00001, 1e-5), ("5e-1", 0.5), ("1.", 1), (0, 0)])
+def test_a_view_bias_is_any_number_from_0_to_1(given, bias):
+    assert Settings(view_bias=given).view_biases == [bias]
+
+
+@pytest.mark.parametrize("given", ["nan", "-0.1", "half", "", 1.01])
+def test_other_view_biases_are_refused(given):
+    with pytest.raises(InputError, match="from 0 to 1"):
+        Settings(view_bias=given)

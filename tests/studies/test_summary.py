@@ -55,8 +55,8 @@ def test_markdown(reported):
         r"| =\<b\>a_b\|c \& 5% | 60.00 ± 10.00 | 70.00 ± 9.90 | +10.00\* (+9.75 to +10.25) "
         "| 59.00 ± 9.90 (n=2) | -1.00 (-39.12 to +37.12) | 77.70 |",
         "",
-        r"Percent; mean ± deviation over 3 seeds. Of 2 differences from sgd, those marked \* "
-        "exceed the noise: 1.",
+        r"Percent; mean ± deviation over 3 seeds. A \* marks a difference from sgd beyond the "
+        "noise: 1 of 2.",
     ]
 
 

@@ -70,6 +70,14 @@ def test_a_small_image_is_enlarged_and_shrunk_without_blur():
     assert tf.image.psnr(result, photo, 255) > 35  # bilinear steps give under 30
 
 
+def test_a_lone_image_is_stylised_in_a_batch_of_two():
+    stylizer, sizes = Stylizer.__new__(Stylizer), []
+    stylizer._encode = stylizer._decode = lambda x: sizes.append(len(x)) or tf.cast(x, "float32")
+    image = np.zeros((1, 16, 16, 3), np.uint8)
+    (result,) = stylizer.restyle(image, [(stylizer.style_of(image[0]), 0.5)])
+    assert (sizes, result.shape) == ([2, 2, 2], image.shape)
+
+
 def test_small_images_are_at_least_doubled():
     sizes = [working_size((side, side))[0] for side in (16, 32, 48, 64, 96, 200)]
     assert sizes == [64, 64, 96, 128, 128, 200]

@@ -11,6 +11,7 @@ import tensorflow as tf
 import pcann_tf
 from pcann_tf import losses
 from pcann_tf.errors import InputError
+from pcann_tf.training.step import Learner
 from pcann_tf.training.trainer import Trainer
 
 SMALL = {"arch": "fast-4", "epochs": 10, "validation": 0.2, "quiet": True}
@@ -70,6 +71,20 @@ def test_a_run_names_its_classes_before_it_trains(colours, monkeypatch, capsys):
     said = capsys.readouterr().err
     assert "Classes: <b>green (16), =red() (16), blé $x^$ (16)" in said
     assert "--arch=cifar100-pcann" in said
+
+
+def test_like_phases_share_a_step_but_not_its_momentum(colours, monkeypatch):
+    learners, learn = [], Learner.learn
+
+    def watched(learner, seed, step, *rest):
+        learners.append((learner, any(slot.numpy().any() for slot in learner.optimizer.means)))
+        return learn(learner, seed, step, *rest)
+
+    monkeypatch.setattr(Learner, "learn", watched)
+    pcann_tf.train(colours, method="baseline", arch="mlp-4", epochs=4, quiet=True)
+    used, has_momentum = zip(*learners, strict=True)
+    assert len(set(used)) == 1
+    assert (len(used), has_momentum.count(False)) == (12, 3)
 
 
 def test_a_loss_that_is_not_finite_saves_nothing(colours, monkeypatch):
