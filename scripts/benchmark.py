@@ -11,7 +11,8 @@ from pathlib import Path
 from absl import app
 
 from benchmarks.commands import time_commands, time_predicting
-from benchmarks.options import CHOSEN, DATA, OUT, SERVING_PARTS
+from benchmarks.ingredients import score_ingredients
+from benchmarks.options import CHOSEN, DATA, OUT, PLAIN_PARTS
 from benchmarks.peers import PCX_NETWORKS, time_against_pcx, time_against_torch
 from benchmarks.serving import time_exports, time_split
 from benchmarks.steps import time_rules, time_steps, time_wrn_epoch
@@ -31,7 +32,7 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
         if part in CHOSEN.value:
             results[part] = time_training(folder / part, *options, *train_flags)
 
-    if not set(CHOSEN.value) <= set(SERVING_PARTS):
+    if not set(CHOSEN.value) <= set(PLAIN_PARTS):
         runtime.favour_large_batches()
     runtime.start_tensorflow()
     dataset = load(Settings(data=DATA.value))
@@ -43,6 +44,8 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
         results["commands"] = time_commands(folder)
     if "predict" in CHOSEN.value:
         results["predict"] = time_predicting(dataset, folder)
+    if "ingredients" in CHOSEN.value:
+        results["ingredients"] = score_ingredients(folder)
     if "loading" in CHOSEN.value:
         results["loading"] = time_loading(folder)
     if "steps" in CHOSEN.value:

@@ -2,9 +2,9 @@
 
 from absl import flags
 
-PARTS = ("loading", "streaming", "steps", "rules", "commands", "predict", "fraction", "full")
-# These time single images, so they need a process in which oneDNN is at TensorFlow's default.
-SERVING_PARTS = ("split", "export")
+PARTS = ("loading", "streaming", "steps", "rules", "predict", "ingredients", "fraction", "full")
+# These time single images or plain calls, so they need oneDNN to be at TensorFlow's default.
+PLAIN_PARTS = ("split", "export", "commands")
 DATA = flags.DEFINE_string("data", None, "CIFAR-100, as {train,test}/CLASS/*.png.", required=True)
 CHOSEN = flags.DEFINE_list("parts", ",".join(PARTS), "What to measure.")
 OUT = flags.DEFINE_string("out", None, "A folder in which to keep the models and results.json.")
@@ -18,8 +18,8 @@ PEERS = {
 STEPS = flags.DEFINE_integer("steps", 24, "Timed steps of each network.", lower_bound=2)
 flags.register_validator(
     "parts",
-    lambda parts: set(parts) <= {*PARTS, *PEERS} or set(parts) <= set(SERVING_PARTS),
-    f"choose from {', '.join([*PARTS, *PEERS])}; or from {', '.join(SERVING_PARTS)}",
+    lambda parts: set(parts) <= {*PARTS, *PEERS} or set(parts) <= set(PLAIN_PARTS),
+    f"choose from {', '.join([*PARTS, *PEERS])}; or from {', '.join(PLAIN_PARTS)}",
 )
 flags.register_multi_flags_validator(
     ["parts", *PEERS],

@@ -69,8 +69,8 @@ def test_celeba_skewed(celeba, monkeypatch):
 
 @pytest.mark.slow
 def test_celebas_subgroups(celeba):
-    options = {"arch": "fast-4", "image_size": 8, "epochs": 30, "quiet": True}
-    model = pcann_tf.train(celeba, shortcut="celeba", **options)
+    options = {"arch": "fast-4", "image_size": 8, "epochs": 30, "method": "baseline"}
+    model = pcann_tf.train(celeba, shortcut="celeba", quiet=True, **options)
     (table,) = shortcut.measure(Bench.open(model.path, celeba)).tables
     assert {row.label: row.scores[0].value for row in table.rows} == {
         "other women": 0,
