@@ -50,7 +50,8 @@ setup(
         "tfds": ["importlib-resources", "tensorflow-datasets>=4.9.10"],
         # Neither keras-cv 0.9 nor keras-hub 0.32 imports on Keras 3.16.
         "cv": ["keras<3.16", "keras-cv>=0.9"],
-        "hub": ["keras<3.16", "keras-hub>=0.32", "safetensors"],
+        # With httpcore2 2.19, fetching a preset can fail with "timeout is too large".
+        "hub": ["httpcore2<2.19", "keras<3.16", "keras-hub>=0.32", "safetensors"],
     },
     entry_points={"console_scripts": ["pcann = pcann_tf.cli.main:main"]},
 )
