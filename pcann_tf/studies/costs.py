@@ -32,13 +32,15 @@ READING = ("data", "domain", "label", "image_size", "skip_unreadable", "shortcut
 
 
 def _product_rate() -> float:
+    """Under XLA, as in training. TensorFlow's own product can be little more than half as fast."""
     import tensorflow as tf
 
     side, times = 1024, []
     matrix = tf.ones((side, side))
+    product = tf.function(lambda x: x @ x, jit_compile=True, autograph=False)
     for _ in range(6):
         started = time.perf_counter()
-        tf.matmul(matrix, matrix).numpy()
+        product(matrix).numpy()
         times.append(time.perf_counter() - started)
     return side**3 / min(times)
 
