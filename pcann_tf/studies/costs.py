@@ -92,7 +92,8 @@ class Estimator:
             size = self._built_in(recipe.arch, dataset)
         scales, shares = zip(*((p.scale**2, p.share) for p in recipe.phases), strict=True)
         seen = recipe.epochs * len(dataset.train)
-        images = seen * float(np.average(scales, weights=shares)) + len(dataset.test) / 2
+        scored = len(dataset.test) + recipe.epochs * len(dataset.validation or ())
+        images = seen * float(np.average(scales, weights=shares)) + scored / 2
         return _training(size, images, seen / recipe.batch_size, settings), size[0]
 
     def _incremental(self, settings: IncrementalSettings) -> tuple[float, int]:

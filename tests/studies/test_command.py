@@ -10,6 +10,17 @@ import pytest
 import pcann_tf
 from pcann_tf.errors import InputError
 from pcann_tf.publishing.card import Card
+from pcann_tf.studies.costs import Estimator
+from pcann_tf.studies.runs import Run
+
+
+def test_an_estimate_counts_the_validation_images_of_each_epoch():
+    estimator = Estimator()
+    plain, scoring = (
+        estimator.seconds(Run("key", "train", {"epochs": 10**6, "arch": "fast-16"} | half))
+        for half in ({"fraction": 0.5}, {"validation": 0.5})
+    )
+    assert 1.2 < scoring / plain < 1.5  # a scored image is half a trained one, less its update
 
 
 def test_an_estimate_runs_nothing_and_grows_with_the_work(colours):
