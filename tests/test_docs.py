@@ -1,4 +1,5 @@
 import importlib
+import json
 import re
 import shlex
 from dataclasses import fields
@@ -12,7 +13,7 @@ from pcann_tf.evaluation.request import Request
 from pcann_tf.protocols.settings import FewShotSettings, IncrementalSettings
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
-from pcann_tf.studies.plan import PRESETS
+from pcann_tf.studies.plan import PRESETS, make_plan
 from scripts.write_docs import PAGES
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -25,6 +26,16 @@ def page(name):
 @pytest.mark.parametrize("path", PAGES)
 def test_a_generated_page_is_current(path):
     assert PAGES[path]() + "\n" == page(f"../{path}"), "run scripts/write_docs.py"
+
+
+@pytest.mark.parametrize("name", ["little-data"])
+def test_a_committed_config_asks_for_the_runs_in_its_results(name):
+    folder = DOCS.parent / "results" / name
+    planned = make_plan(None, folder / "study.toml", None, None).runs.values()
+    recorded = json.loads((folder / "results.json").read_bytes())["runs"].values()
+    assert [(run.settings, "done") for run in planned] == [
+        (run["settings"], run["status"]) for run in recorded
+    ]
 
 
 def test_documented_flags_exist():
