@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,12 @@ class Phase:
     share: float
     augmentation: Augmentation
     scale: float = 1.0
+
+
+class Progress(NamedTuple):
+    of_run: float
+    of_phase: float
+    epochs_into_phase: float
 
 
 @dataclass(frozen=True)
@@ -62,8 +68,9 @@ class Recipe:
         return [range(*pair) for pair in itertools.pairwise(bounds)]
 
     def rate_at(self, step: int, phase: range, total: int) -> float:
-        of_run, of_phase = (step + 0.5) / total, (step - phase.start) / len(phase)
-        return self.learning_rate * SCHEDULES[self.schedule](of_run, of_phase)
+        done = step - phase.start
+        progress = Progress((step + 0.5) / total, done / len(phase), done * self.epochs / total)
+        return self.learning_rate * SCHEDULES[self.schedule](progress)
 
 
 MIN_SIDE_TO_SHRINK = 24
@@ -71,13 +78,19 @@ FEW_IMAGES, MOST_IMAGES_FOR_POPULATIONS = 2000, 10_000
 SEEDED = {"seeding": "similarity", "weight_strength": 2.0}
 WARM_UP = 0.03
 WARM_UP_STAIRS = 5
-MILESTONES = (0.1, 0.3, 0.5)
-# Name -> the rate's factor, from the progress through the run and through the phase.
-SCHEDULES: dict[str, Callable[[float, float], float]] = {
-    "triangle": lambda run, _: min(run / WARM_UP, (1 - run) / (1 - WARM_UP)),
-    "stairs_up": lambda run, _: min(math.ceil(100 * run) / WARM_UP_STAIRS, 1),
-    "tenths_each_stage": lambda _, phase: 0.1 ** sum(phase >= point for point in MILESTONES),
-    "one_tenth_each_stage": lambda _, phase: 0.1 ** (phase >= 1 / 3),
+PAPER_EPOCHS, MILESTONES = 100, (0.1, 0.3, 0.5)
+
+
+def _tenths(of_stage: float) -> float:
+    return 0.1 ** sum(of_stage >= point for point in MILESTONES)
+
+
+# Name -> the rate's factor.
+SCHEDULES: dict[str, Callable[[Progress], float]] = {
+    "triangle": lambda at: min(at.of_run / WARM_UP, (1 - at.of_run) / (1 - WARM_UP)),
+    "stairs_up": lambda at: min(math.ceil(100 * at.of_run) / WARM_UP_STAIRS, 1),
+    "tenths_each_stage": lambda at: _tenths(at.of_phase),
+    "tenths_by_epoch": lambda at: _tenths(at.epochs_into_phase / PAPER_EPOCHS),
 }
 
 
@@ -86,7 +99,7 @@ def paper(settings: Settings, dataset: Dataset) -> Recipe:
     crops = Augmentation(shift=4, mirror="never" if settings.mirror == "no" else "random")
     return Recipe(
         arch=settings.arch or "wrn-16-8",
-        epochs=settings.epochs or 100 * settings.stages,
+        epochs=settings.epochs or PAPER_EPOCHS * settings.stages,
         batch_size=min(64, len(dataset.train)),
         phases=(Phase("grouped", 0.5, crops), Phase("tree", 0.5, crops))[: settings.stages],
         optimizer="adam_l2",
@@ -99,11 +112,11 @@ def paper(settings: Settings, dataset: Dataset) -> Recipe:
 
 
 def paper_short(settings: Settings, dataset: Dataset) -> Recipe:
-    """Each stage stops at the paper's second milestone, with 98% of its summed rate spent."""
+    """The paper's stages, cut short. After 30 epochs, 98% of the summed rate is spent."""
     return replace(
         paper(settings, dataset),
         epochs=settings.epochs or 30 * settings.stages,
-        schedule="one_tenth_each_stage",
+        schedule="tenths_by_epoch",
     )
 
 

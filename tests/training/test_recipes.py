@@ -32,13 +32,20 @@ def test_the_paper_recipe_is_appendix_c():
         assert rates == pytest.approx([1e-4, 1e-4, 1e-5, 1e-5, 1e-6, 1e-6, 1e-7, 1e-7])
 
 
-def test_the_short_paper_recipe_is_the_first_30_epochs_of_each_stage():
-    recipe = recipe_for(Settings(recipe="paper_short"), DIGITS)
-    stages = recipe.phase_steps(64)
-    assert stages == [range(30), range(30, 60)]
-    for stage in stages:
-        rates = [recipe.rate_at(step, stage, 60) for step in stage]
-        assert rates == pytest.approx([1e-4] * 10 + [1e-5] * 20)
+@pytest.mark.parametrize(
+    ("epochs", "expected"),
+    [
+        (None, [1e-4] * 10 + [1e-5] * 20),
+        (50, [1e-4] * 10 + [1e-5] * 15),
+        (64, [1e-4] * 10 + [1e-5] * 20 + [1e-6] * 2),
+    ],
+)
+def test_the_short_paper_recipe_is_the_first_epochs_of_each_stage(epochs, expected):
+    recipe = recipe_for(Settings(recipe="paper_short", epochs=epochs), DIGITS)
+    first, second = recipe.phase_steps(64)
+    for stage in (first, second):
+        rates = [recipe.rate_at(step, stage, second.stop) for step in stage]
+        assert rates == pytest.approx(expected)
 
 
 def test_the_one_stage_baseline_runs_the_schedule_once():
