@@ -1,6 +1,8 @@
 """Starting TensorFlow quietly and well set, and describing the machine that it runs on."""
 
+import ctypes
 import importlib
+import mmap
 import os
 import platform
 import sys
@@ -11,6 +13,9 @@ from typing import Any
 
 import pcann_tf
 from pcann_tf.errors import InputError, first_line
+
+# Python's `mmap` has this constant only if it was built with recent Linux headers.
+MADV_HUGEPAGE = 14
 
 
 @contextmanager
@@ -39,6 +44,14 @@ def favour_large_batches() -> None:
     """
     if platform.machine().lower() in ("x86_64", "amd64") and "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def favour_huge_pages(array: Any) -> None:
+    """Ask Linux for huge pages behind a NumPy array's memory. It is only advice."""
+    if sys.platform == "linux":
+        offset = array.ctypes.data % mmap.PAGESIZE
+        start, length = array.ctypes.data - offset, array.nbytes + offset
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), MADV_HUGEPAGE)
 
 
 def start_tensorflow() -> None:

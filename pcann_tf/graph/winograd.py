@@ -6,6 +6,8 @@ automatic differentiation gives the same saving in the backward pass.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -39,15 +41,26 @@ def _axis_transforms(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     )
 
 
+def _times(matrix: np.ndarray, x: tf.Tensor) -> tf.Tensor:
+    """`matrix @ x`, for a constant matrix or a stack of them."""
+
+    @tf.custom_gradient
+    def product(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        # XLA takes twice as long over a product if it has to transpose the left side itself.
+        return tf.constant(matrix, x.dtype) @ x, partial(_times, matrix.swapaxes(-1, -2))
+
+    return product(x)
+
+
 def _transform(matrix: np.ndarray, x: tf.Tensor) -> tf.Tensor:
     """Apply `matrix` to the leading axes of `x`."""
-    return tf.constant(matrix, x.dtype) @ tf.reshape(x, (matrix.shape[1], -1))
+    return _times(matrix, tf.reshape(x, (matrix.shape[1], -1)))
 
 
 def _transform_columns(matrix: np.ndarray, x: tf.Tensor, rows: int) -> tf.Tensor:
     """Apply `matrix` to the second axis of `x`, whose first axis has `rows` entries."""
-    stacked = tf.constant(np.broadcast_to(matrix, (rows, *matrix.shape)), x.dtype)
-    return stacked @ tf.reshape(x, (rows, matrix.shape[1], -1))
+    stacked = np.broadcast_to(matrix, (rows, *matrix.shape))
+    return _times(stacked, tf.reshape(x, (rows, matrix.shape[1], -1)))
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pcann_tf import runtime
 from pcann_tf.errors import InputError
 from pcann_tf.graph.copying import rewire
 from pcann_tf.graph.lowering import gains_from_lowering, lower, suits_lowering
@@ -70,13 +71,15 @@ def reserve_memory(model: keras.Model, batch_size: int) -> None:
     """Have TensorFlow's CPU allocator take one region large enough for every phase.
 
     It never returns or joins regions, so each phase with larger images would otherwise add a new
-    one to those before it. Pages that are never written cost nothing.
+    one to those before it. Pages that are never written cost nothing. Huge ones speed up the
+    products, which stride through hundreds of megabytes.
     """
     outputs = keras.tree.flatten([layer.output for layer in model.layers])
     per_image = sum(math.prod(output.shape[1:]) for output in outputs)
     floats = min(WORKING_COPIES * batch_size * per_image, MAX_RESERVED_FLOATS)
     with tf.device("CPU"), contextlib.suppress(tf.errors.ResourceExhaustedError):
-        tf.raw_ops.Empty(shape=[floats], dtype=tf.float32, init=False)
+        region = tf.raw_ops.Empty(shape=[floats], dtype=tf.float32, init=False)
+        runtime.favour_huge_pages(np.asarray(memoryview(region)))
 
 
 class Learner:
