@@ -28,7 +28,7 @@ def test_a_generated_page_is_current(path):
     assert PAGES[path]() + "\n" == page(f"../{path}"), "run scripts/write_docs.py"
 
 
-@pytest.mark.parametrize("name", ["little-data", "appendix-d"])
+@pytest.mark.parametrize("name", ["little-data", "appendix-d", "paper-recipe"])
 def test_a_committed_config_asks_for_the_runs_in_its_results(name):
     folder = DOCS.parent / "results" / name
     planned = make_plan(None, folder / "study.toml", None, None).runs.values()
