@@ -71,7 +71,7 @@ def time_steps(dataset: Dataset) -> Results:
     """The default network's step, plain and grouped, at the image size of the grouping phase."""
     from pcann_tf.data.batches import Batches
     from pcann_tf.graph.copying import copy_model
-    from pcann_tf.training.step import Engine, choose_engine
+    from pcann_tf.training.step import Engine, choose_engine, reserve_memory
 
     recipe = fast(Settings(), dataset)
     grouping = next(phase for phase in recipe.phases if phase.form == "grouped")
@@ -86,6 +86,7 @@ def time_steps(dataset: Dataset) -> Results:
 
     hardware = runtime.describe_hardware()
     default = choose_engine(Settings(), hardware, work=np.inf)
+    reserve_memory(untrained(recipe.arch, dataset), recipe.batch_size)  # as a run does
     calls = {"plain": stepper(default), "grouped": stepper(default, grouped=True)}
     steps = itertools.count()
     calls["input_pipeline"] = lambda: float(batches.get(next(steps), (height, width))[1][0])
