@@ -46,7 +46,7 @@ def _times(matrix: np.ndarray, x: tf.Tensor) -> tf.Tensor:
 
     @tf.custom_gradient
     def product(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        # XLA takes twice as long over a product if it has to transpose the left side itself.
+        # XLA falls back to a slower product if it has to transpose the left side itself.
         return tf.constant(matrix, x.dtype) @ x, partial(_times, matrix.swapaxes(-1, -2))
 
     return product(x)
