@@ -42,9 +42,10 @@ def test_the_paper_recipe_is_appendix_c():
 )
 def test_the_short_paper_recipe_is_the_first_epochs_of_each_stage(epochs, expected):
     recipe = recipe_for(Settings(recipe="paper_short", epochs=epochs), DIGITS)
-    first, second = recipe.phase_steps(64)
-    for stage in (first, second):
-        rates = [recipe.rate_at(step, stage, second.stop) for step in stage]
+    stages, length = recipe.phase_steps(64), len(expected)
+    assert stages == [range(length), range(length, 2 * length)]
+    for stage in stages:
+        rates = [recipe.rate_at(step, stage, 2 * length) for step in stage]
         assert rates == pytest.approx(expected)
 
 
