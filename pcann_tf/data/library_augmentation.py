@@ -45,6 +45,21 @@ def require_libraries(names: Sequence[str]) -> Any:
     return import_extra("keras_cv", "cv", needing[0]) if needing else None
 
 
+def _keras_layer(name: str) -> Any:
+    import keras
+    import tensorflow as tf
+
+    def histogram(values: Any, value_range: tuple[int, int], nbins: int) -> Any:
+        return tf.histogram_fixed_width(values, [value_range[0], value_range[1] + 1.0], nbins)
+
+    kind, options = KERAS_LAYERS[name]
+    layer = getattr(keras.layers, kind)(**options)
+    if name == "rand_augment":
+        # Keras counts each grey level in a pass of its own, which is slow to trace and to run.
+        layer.equalization._custom_histogram_fixed_width = histogram
+    return layer
+
+
 def _cv_layer(keras_cv: Any, name: str, generator: Any) -> Any:
     """KerasCV draws from TensorFlow's global state; this one draws only from `generator`."""
     import tensorflow as tf
@@ -69,14 +84,13 @@ class LibraryAugmentation:
     """The named layers in turn. What they do to a batch depends only on the key given with it."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        import keras
         import tensorflow as tf
 
         keras_cv, self.generator = require_libraries(names), tf.random.Generator.from_seed(0)
         self.layers = {
             name: _cv_layer(keras_cv, name, self.generator)
             if name in CV_LAYERS
-            else getattr(keras.layers, KERAS_LAYERS[name][0])(**KERAS_LAYERS[name][1])
+            else _keras_layer(name)
             for name in names
         }
 

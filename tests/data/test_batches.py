@@ -1,10 +1,12 @@
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from pcann_tf.data.augmentation import Augmentation
 from pcann_tf.data.batches import Batches
 from pcann_tf.data.dataset import Examples
-from pcann_tf.data.library_augmentation import KERAS_LAYERS
+from pcann_tf.data.library_augmentation import KERAS_LAYERS, LibraryAugmentation
 
 IMAGES = np.random.default_rng(0).integers(256, size=(10, 6, 9, 3), dtype=np.uint8)
 
@@ -65,6 +67,15 @@ def test_keras_s_layers_change_images_and_depend_only_on_the_step(name):
     images, labels = stream(how, [0, 1, 2, 3, 1])
     assert np.abs(images - IMAGES[labels]).max() > 5
     np.testing.assert_array_equal(images[4:8], images[16:])
+
+
+def test_rand_augment_equalises_as_keras_does_in_a_small_graph():
+    ours = LibraryAugmentation(["rand_augment"]).layers["rand_augment"].equalization
+    # Whole values, fractions, and values that other layers have pushed out of range.
+    images = np.float32([IMAGES[0], 1.1 * IMAGES[1] - 12, np.full_like(IMAGES[0], 255)])[..., :1]
+    np.testing.assert_array_equal(ours(images), keras.layers.Equalization()(images))
+    graph = tf.function(ours, autograph=False).get_concrete_function(images).graph
+    assert len(graph.get_operations()) < 256
 
 
 def test_colour_layers_take_grey_images():

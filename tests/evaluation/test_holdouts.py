@@ -72,7 +72,7 @@ def test_a_new_folder_is_scored_whole(trained, make_folders, tmp_path):
 
 def test_models_of_other_seeds_and_sizes_share_what_both_held_out(trained, colours, parts):
     options = {"seed": 1, "image_size": 6}
-    other = pcann_tf.train(colours, arch="fast-4", epochs=1, quiet=True, **options)
+    other = pcann_tf.train(colours, arch="mlp-4", epochs=1, quiet=True, **options)
     bench = Bench.open([trained.path, other.path], colours)
     assert tails(bench.test) == parts["test"] & tails(pcann_tf.load_data(colours, **options).test)
     assert [subject.name for subject in bench.subjects] == [

@@ -23,12 +23,12 @@ PHOTOS = np.array(
 @pytest.mark.parametrize(
     ("name", "counts"),
     [
-        ("ResNet50", [2, 4]),
+        pytest.param("ResNet50", [2, 4], marks=pytest.mark.slow),
         ("MobileNetV2", [2, 2, 2]),
         ("MobileNetV3Small", [2, 2, 3]),
-        ("EfficientNetB0", [2, 4]),
+        pytest.param("EfficientNetB0", [2, 4], marks=pytest.mark.slow),
         ("Xception", [2, 2]),
-        ("DenseNet121", [2, 2]),
+        pytest.param("DenseNet121", [2, 2], marks=pytest.mark.slow),
     ],
 )
 def test_split_equals_mask(name, counts):

@@ -66,6 +66,7 @@ def test_errors_group_the_classes_that_are_confused_whatever_their_features():
         pcann_tf.group(model, seeding="errors")
 
 
+@pytest.mark.slow
 def test_one_stage_leaves_nothing_for_the_split_to_cut(monkeypatch):
     split, gaps = transforms.split, []
 

@@ -52,6 +52,7 @@ def test_folders_that_share_no_class_keep_their_parts(make_folders, capsys):
     assert "&lt;b&gt;f" in Path("out/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_unseen_digits_are_told_apart_and_a_run_resumes_to_the_same_model(stopped_once):
     options = SMALL | {"learning_rule": "fixed_pred", "shots": 5}
     whole = pcann_tf.fewshot(**options)

@@ -74,6 +74,7 @@ def test_a_teacher_s_max_pool_sees_the_dropout_that_its_student_s_does():
     assert np.mean(training) == pytest.approx(2 * (1 - 0.5**4), abs=0.02)
 
 
+@pytest.mark.slow
 def test_lfl_s_own_strength_keeps_the_paper_s_network_alive():
     results = pcann_tf.incremental(method="lfl", epochs=6, joint=False, quiet=True).results
     assert results.average_accuracy > 0.8
@@ -93,6 +94,7 @@ def test_what_a_task_leaves(name, kernel, importance):
     assert classifier[0, 4] == 1
 
 
+@pytest.mark.slow
 def test_a_frozen_trunk_forgets_nothing_and_the_command_reports_it(capsys):
     flags = "--method=sgd_f --arch=fast-4 --epochs=3 --learning_rule=fixed_pred --out=out"
     assert main(["incremental", *flags.split()]) == 0
