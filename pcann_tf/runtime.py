@@ -87,6 +87,14 @@ def _processor() -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
 
+def _processor_name(cpu: dict[str, str]) -> str:
+    """Virtual machines give one name to processors of very different speeds, so add the numbers."""
+    name = cpu.get("model name", platform.machine())
+    if "cpu family" in cpu and "model" in cpu:
+        return f"{name} (family {cpu['cpu family']}, model {cpu['model']})"
+    return name
+
+
 def describe_hardware() -> dict[str, Any]:
     """The processor, the GPU if there is one, and whether they gain from bfloat16."""
     import tensorflow as tf
@@ -102,7 +110,7 @@ def describe_hardware() -> dict[str, Any]:
         # AVX-512's bfloat16 gains less than Winograd's algorithm does in float32.
         fast_bfloat16 = "amx_bf16" in flags
     return {
-        "cpu": cpu.get("model name", platform.machine()),
+        "cpu": _processor_name(cpu),
         "cores": os.cpu_count(),
         "vector_instructions": [
             flag for flag in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if flag in flags

@@ -31,3 +31,20 @@ def test_huge_pages_are_asked_for_behind_an_array_that_starts_inside_a_page():
     assert "hg" in page_flags(array)
     assert "hg" in page_flags(array[-1:])
     assert (array == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("table", "name"),
+    [
+        (
+            {"model name": "AMD EPYC", "cpu family": "23", "model": "1"},
+            "AMD EPYC (family 23, model 1)",
+        ),
+        ({"model name": "ARMv8 Processor"}, "ARMv8 Processor"),
+        ({}, "arm64"),
+    ],
+)
+def test_processors_of_one_name_are_told_apart(monkeypatch, table, name):
+    monkeypatch.setattr(runtime, "_processor", lambda: table)
+    monkeypatch.setattr(runtime.platform, "machine", lambda: "arm64")
+    assert runtime.describe_hardware()["cpu"] == name
