@@ -14,25 +14,37 @@ MID_GREY = 127.5
 DRAWS = 6
 
 
-@tf.function(autograph=False)
 def augment(
-    images: tf.Tensor,
+    images: np.ndarray,
+    mirrored: np.ndarray,
+    draws: np.ndarray,
+    how: Augmentation,
+    size: tuple[int, int],
+) -> tf.Tensor:
+    """Shift, zoom, mirror and resize in one resampling; then change the light."""
+    rows, columns = margins = tuple(min(how.shift, side - 1) for side in images.shape[1:3])
+    # NumPy reflects more than ten times as fast as `tf.pad`.
+    padded = np.pad(images, [(0, 0), (rows, rows), (columns, columns), (0, 0)], "reflect")
+    return _resample(padded, margins, mirrored, draws, how, size)
+
+
+@tf.function(autograph=False)
+def _resample(
+    padded: tf.Tensor,
+    margins: tuple[int, int],
     mirrored: tf.Tensor,
     draws: tf.Tensor,
     how: Augmentation,
     size: tuple[int, int],
 ) -> tf.Tensor:
-    """Shift, zoom, mirror and resize in one resampling; then change the light."""
     zoom, place, light = tf.split(draws, 3, axis=1)
-    sides = np.array(images.shape[1:3], np.float32)
-    margins = np.minimum(how.shift, sides - 1)
-    padding = [(0, 0), *((int(margin),) * 2 for margin in margins), (0, 0)]
-    padded = tf.pad(images, padding, "REFLECT")
+    padded_sides = np.array(padded.shape[1:3], np.float32)
+    sides = padded_sides - 2 * np.array(margins, np.float32)
 
     # Whole pixels, so that a crop of full size copies values instead of blending them.
     crop = tf.maximum(tf.round(sides * (1 - how.zoom * zoom)), 1)
-    first = tf.floor(place * (sides + 2 * margins - crop + 1))
-    last_index = np.maximum(sides + 2 * margins - 1, 1)
+    first = tf.floor(place * (padded_sides - crop + 1))
+    last_index = np.maximum(padded_sides - 1, 1)
     top, left = tf.unstack(first / last_index, axis=1)
     bottom, right = tf.unstack((first + crop - 1) / last_index, axis=1)
     boxes = tf.stack(
@@ -40,7 +52,7 @@ def augment(
     )
     # Rounding can land a hair outside the image, where sampling would return black.
     boxes = tf.clip_by_value(tf.transpose(boxes), 1e-6, 1 - 1e-6)
-    x = tf.image.crop_and_resize(padded, boxes, tf.range(images.shape[0]), size)
+    x = tf.image.crop_and_resize(padded, boxes, tf.range(padded.shape[0]), size)
 
     if how.jitter:
         contrast, brightness = tf.unstack(
