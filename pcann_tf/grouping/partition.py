@@ -17,12 +17,15 @@ def _neighbour_graph(vectors: np.ndarray) -> np.ndarray:
     centred = vectors - vectors.mean(axis=0)
     unit = centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12)
     cosines = unit @ unit.T
+    # Faint edges keep the graph connected. They decide where no cosine is positive, as is common
+    # among a few centred rows.
+    faint = 1e-3 * (1 + cosines) / count
     np.fill_diagonal(cosines, -np.inf)
     nearest = np.argsort(-cosines, axis=1, kind="stable")[:, : min(count // 2, NEIGHBOURS)]
     edges = np.zeros((count, count))
     strengths = np.maximum(np.take_along_axis(cosines, nearest, axis=1), 0)
     np.put_along_axis(edges, nearest, strengths, axis=1)
-    return edges + edges.T + 1e-3 / count  # faint edges keep the graph connected
+    return edges + edges.T + faint
 
 
 def _bisect(edges: np.ndarray, left_groups: int, right_groups: int) -> list[np.ndarray]:
@@ -38,7 +41,9 @@ def _bisect(edges: np.ndarray, left_groups: int, right_groups: int) -> list[np.n
         return edges[np.ix_(*sides)].sum() * sum(1 / degrees[side].sum() for side in sides)
 
     cuts = (np.split(order, [size]) for order in (ranking, ranking[::-1]) for size in sizes)
-    return min(cuts, key=cost)
+    # A cut ties with its mirror image. Neither rounding nor the vector's sign may choose.
+    best = min(cuts, key=lambda sides: (round(cost(sides), 9), sides[0].min()))
+    return [np.sort(side) for side in best]
 
 
 def parents(counts: Iterable[int], fine: int, coarse: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,6 +12,15 @@ def test_planted_clusters_are_found(sizes):
     rng = np.random.default_rng(0)
     truth = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     vectors = rng.normal(size=(len(sizes), 64))[truth] + 0.7 * rng.normal(size=(len(truth), 64))
+    found = partition.similar_classes(vectors, len(sizes))
+    np.testing.assert_array_equal(found[:, None] == found, truth[:, None] == truth)
+
+
+@pytest.mark.parametrize("sizes", [(1, 2), (2, 2), (2, 3), (3, 3), (2, 2, 2)])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_classes_are_grouped_though_only_faintly_alike(sizes, seed):
+    truth = np.random.default_rng(seed).permutation(np.repeat(np.arange(len(sizes)), sizes))
+    vectors = np.hstack([np.eye(len(truth)), 0.3 * np.eye(len(sizes))[truth]])
     found = partition.similar_classes(vectors, len(sizes))
     np.testing.assert_array_equal(found[:, None] == found, truth[:, None] == truth)
 
@@ -55,6 +65,15 @@ def test_groups_that_share_a_parent_are_alike(families, each):
     )
     for ours, planted in ((found, truth), (found // each, truth // each)):
         np.testing.assert_array_equal(ours[:, None] == ours, planted[:, None] == planted)
+
+
+@pytest.mark.parametrize("counts", [(2,), (3,), (2, 4), (2, 6)])
+@pytest.mark.parametrize("classes", [6, 40])
+def test_groups_do_not_depend_on_the_solvers_choice_of_sign(classes, counts, monkeypatch):
+    vectors, solve = np.random.default_rng(0).normal(size=(classes, 64)), scipy.linalg.eigh
+    found = partition.similar_classes(vectors, *counts)
+    monkeypatch.setattr(scipy.linalg, "eigh", lambda *a, **k: (None, -solve(*a, **k)[1]))
+    np.testing.assert_array_equal(partition.similar_classes(vectors, *counts), found)
 
 
 def test_parents_nest_even_where_counts_do_not_divide():
