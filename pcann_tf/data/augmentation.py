@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+MID_GREY = 127.5
+
 
 @dataclass(frozen=True)
 class Augmentation:

@@ -5,11 +5,10 @@ from functools import lru_cache
 import numpy as np
 import tensorflow as tf
 
-from pcann_tf.data.augmentation import Augmentation
+from pcann_tf.data.augmentation import MID_GREY, Augmentation
 from pcann_tf.data.dataset import Examples
 from pcann_tf.data.library_augmentation import LibraryAugmentation
 
-MID_GREY = 127.5
 # Each image draws two numbers for its crop's size, two for its place and two for the light.
 DRAWS = 6
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pcann_tf.data.augmentation import MID_GREY
 from pcann_tf.errors import require_choice
 from pcann_tf.randomness import is_seed, reseed
 from pcann_tf.runtime import import_extra
@@ -20,7 +21,8 @@ KERAS_LAYERS: dict[str, tuple[str, dict[str, Any]]] = {
     "saturation": ("RandomSaturation", {"factor": (0.3, 0.7), **PIXEL_RANGE}),
     "grayscale": ("RandomGrayscale", {"factor": 0.2}),
     "blur": ("RandomGaussianBlur", {"factor": 0.5, **PIXEL_RANGE}),
-    "erasing": ("RandomErasing", {"factor": 0.5, **PIXEL_RANGE}),
+    # Keras's own fill is saturated noise, which costs a network that whitens patches two points.
+    "erasing": ("RandomErasing", {"factor": 0.5, "fill_value": MID_GREY, **PIXEL_RANGE}),
 }
 # Name -> a layer of `keras_cv.layers`, the argument for its strength, that strength's range, and
 # the other arguments. These get pixels from 0 to 1, which the JPEG layer takes for granted.

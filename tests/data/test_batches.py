@@ -78,6 +78,13 @@ def test_rand_augment_equalises_as_keras_does_in_a_small_graph():
     assert len(graph.get_operations()) < 256
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_erasing_leaves_a_flat_grey_patch(channels):
+    images = np.full((32, 16, 16, channels), 200, "float32")
+    erased = LibraryAugmentation(["erasing"])(images, (0, 0))
+    assert np.unique(erased).tolist() == [127.5, 200]
+
+
 def test_colour_layers_take_grey_images():
     examples = Examples(IMAGES[..., :1], np.arange(10))
     images, labels = Batches(examples, 4, Augmentation(layers=("hue",)), seed=0).get(0, (6, 9))
