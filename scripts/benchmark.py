@@ -15,7 +15,7 @@ from benchmarks.ingredients import score_ingredients
 from benchmarks.options import CHOSEN, DATA, OUT, PLAIN_PARTS
 from benchmarks.peers import PCX_NETWORKS, time_against_pcx, time_against_torch
 from benchmarks.serving import time_exports, time_split
-from benchmarks.steps import time_rules, time_steps, time_wrn_epoch
+from benchmarks.steps import time_rules, time_steps
 from benchmarks.timing import Results
 from benchmarks.training import time_loading, time_streaming, time_training
 from pcann_tf import runtime
@@ -36,10 +36,6 @@ def measure(folder: Path, train_flags: list[str]) -> Results:
         runtime.favour_large_batches()
     runtime.start_tensorflow()
     dataset = load(Settings(data=DATA.value))
-    if trained := {"fraction", "full"}.intersection(results):
-        results["wrn_epoch_seconds"] = time_wrn_epoch(dataset)
-    for part in trained:
-        results[part]["wrn_epochs"] = results[part]["seconds"] / results["wrn_epoch_seconds"]
     if "commands" in CHOSEN.value:
         results["commands"] = time_commands(folder)
     if "predict" in CHOSEN.value:

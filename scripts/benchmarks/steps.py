@@ -15,19 +15,6 @@ from pcann_tf.data.dataset import Dataset
 from pcann_tf.settings import Settings
 from pcann_tf.training.recipes import Recipe, fast, long_tail
 
-WRN_BATCH = 64
-
-
-def time_wrn_epoch(dataset: Dataset) -> float:
-    import keras
-
-    model = untrained("wrn-16-8", dataset)
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(keras.optimizers.Adam(1e-4), loss, jit_compile=False)
-    batch = dataset.train.take(np.arange(WRN_BATCH))
-    step = partial(model.train_on_batch, batch.images[:].astype("float32"), batch.labels)
-    return median_seconds({"wrn": step}, STEPS.value)["wrn"] * len(dataset.train) / WRN_BATCH
-
 
 def one_step(
     model: Any, recipe: Recipe, engine: Any, settings: Settings, dataset: Dataset, batch: Any

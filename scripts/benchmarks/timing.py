@@ -25,14 +25,22 @@ def median_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict
     return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 
-def time_python(*arguments: str) -> Results:
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=sys.stderr)
+def start_python(*arguments: str) -> subprocess.Popen[bytes]:
+    return subprocess.Popen([sys.executable, *arguments], stdout=sys.stderr)
+
+
+def peak_gb(process: subprocess.Popen[bytes]) -> float:
+    """Wait for the process to succeed, and give its peak memory."""
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"python {' '.join(arguments)} failed.")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": time.perf_counter() - start, "peak_gb": peak / 1e9}
+        sys.exit(f"{process.args!r} failed.")
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def time_python(*arguments: str) -> Results:
+    start = time.perf_counter()
+    peak = peak_gb(start_python(*arguments))
+    return {"seconds": time.perf_counter() - start, "peak_gb": peak}
 
 
 def time_command(*arguments: str) -> Results:

@@ -4,6 +4,7 @@ import csv
 import itertools
 import os
 import statistics
+import zlib
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from benchmarks.options import DATA
 from benchmarks.timing import Results, median_seconds, time_command, time_python
+from benchmarks.yardstick import time_in_wrn_epochs
 from pcann_tf.data.loading import load
 from pcann_tf.publishing.card import Card
 from pcann_tf.settings import Settings
@@ -27,7 +29,9 @@ def sibling_share(groups: list[list[str]], table: Path) -> float:
 
 def time_training(folder: Path, *options: str) -> Results:
     options += (f"--data={DATA.value}", f"--out={folder}")
-    results = time_command("train", *options)
+    # Only the same command goes on from a checkpoint, and from the turns that led to it.
+    log = folder.parent / f"turns-{zlib.crc32(repr(options).encode()):x}.json"
+    results = time_in_wrn_epochs(DATA.value, log, "train", *options)
     card, table = Card.read(folder), Path(DATA.value) / "superclasses.csv"
     results |= {"accuracy": card.metrics["accuracy"], "group_sizes": list(map(len, card.groups))}
     return results | ({"siblings": sibling_share(card.groups, table)} if table.exists() else {})
