@@ -77,11 +77,10 @@ def time_steps(dataset: Dataset) -> Results:
     calls = {"plain": stepper(default), "grouped": stepper(default, grouped=True)}
     steps = itertools.count()
     calls["input_pipeline"] = lambda: float(batches.get(next(steps), (height, width))[1][0])
-    seconds = median_seconds(calls, STEPS.value)
     has_bfloat16 = any("bf16" in name for name in hardware["vector_instructions"])
     for precision in ("float32", "bfloat16")[: 1 + has_bfloat16]:
-        stock = stepper(Engine(precision, xla=False, winograd=False))
-        seconds |= median_seconds({f"stock_{precision}": stock}, max(STEPS.value // 6, 2))
+        calls[f"stock_{precision}"] = stepper(Engine(precision, xla=False, winograd=False))
+    seconds = median_seconds(calls, STEPS.value)
     return {
         "images_per_second": {name: recipe.batch_size / value for name, value in seconds.items()},
         "grouping_overhead": seconds["grouped"] / seconds["plain"] - 1,

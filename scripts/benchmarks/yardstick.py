@@ -61,15 +61,18 @@ def time_in_wrn_epochs(data: str, log: Path, *arguments: str) -> Results:
         process = start_python("-m", "pcann_tf", *arguments)
         peak = waiter.submit(peak_gb, process)
         try:
-            has_ended = False
+            has_ended, length = False, SHORTEST_TURN
             while not has_ended:
-                length = TURN_SHARE * sum(seconds for seconds, _ in turns)
                 start = time.perf_counter()
-                has_ended = bool(wait([peak], np.clip(length, SHORTEST_TURN, LONGEST_TURN)).done)
+                has_ended = bool(wait([peak], length).done)
                 seconds = time.perf_counter() - start
                 process.send_signal(signal.SIGSTOP)
-                turns.append((seconds, yardstick.submit(_time_wrn_epoch, data).result()))
-                replace_file(log, to_json(turns))
+                price = yardstick.submit(_time_wrn_epoch, data).result()
+                turns.append((seconds, price))
+                spent = sum(seconds for seconds, _ in turns)
+                length = min(max(TURN_SHARE * spent, SHORTEST_TURN), LONGEST_TURN)
+                # The next turn is charged in advance, in case the benchmark is stopped during it.
+                replace_file(log, to_json([*turns, (length, price)]))
                 process.send_signal(signal.SIGCONT)
         finally:
             process.kill()
