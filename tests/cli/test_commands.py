@@ -8,6 +8,7 @@ from pcann_tf.cli.main import COMMANDS, main
 SCRIPTS = Path(pcann_tf.__file__).parents[1] / "scripts"
 
 
+@pytest.mark.slow
 def test_training_with_no_data_flag_is_calm_and_accurate(run_python):
     result = run_python(SCRIPTS / "train.py", "--epochs=4")
     assert result.returncode == 0, result.stderr

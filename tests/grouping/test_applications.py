@@ -31,6 +31,7 @@ PHOTOS = np.array(
         pytest.param("DenseNet121", [2, 2], marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_split_equals_mask(name, counts):
     keras.utils.set_random_seed(0)
     model = getattr(keras.applications, name)(

@@ -62,6 +62,7 @@ def test_a_file_s_preprocessing_is_baked_in(colours, text, channels, prepare):
     assert Classifier(model).accuracy(dataset.test) == 1 or channels == 1
 
 
+@pytest.mark.slow
 def test_a_file_is_fine_tuned_into_a_deep_tree_that_gives_logits(colours):
     save_own()
     options = {"preprocessing": "tf", "groups": (2, 2, 3), "epochs": 40, "quiet": True}

@@ -39,6 +39,7 @@ def test_omniglot_gets_vinyals_s_split(reference_data):
     assert list(map(len, parts.values())) == [1028, 172, 423]
 
 
+@pytest.mark.slow
 def test_folders_that_share_no_class_keep_their_parts(make_folders, capsys):
     parts = {"train": ["a", "b", "c"], "val": ["d", "e"], "test": ["<b>f", "g", "h"]}
     for part, names in parts.items():

@@ -121,11 +121,13 @@ def test_a_frozen_trunk_forgets_nothing_and_the_command_reports_it(capsys):
         },
     ],
 )
+@pytest.mark.slow
 def test_methods_rules_and_losses_combine(options):
     results = pcann_tf.incremental("digits", **SMALL | options).results
     assert results.average_accuracy > 0.5
 
 
+@pytest.mark.slow
 def test_ewc_forgets_less_and_resumes_to_the_same_result(stopped_once):
     plain, whole = (pcann_tf.incremental(method=m, **SMALL).results for m in ("sgd", "ewc"))
     assert whole.forgetting < plain.forgetting

@@ -50,6 +50,7 @@ def test_other_weights_are_refused(random_vgg):
         Stylizer(str(random_vgg[0]))
 
 
+@pytest.mark.slow
 def test_a_decoder_can_be_trained_and_published(random_vgg, colours, tmp_path):
     train_decoder(colours, "decoder", steps=2, encoder_source=str(random_vgg[0]))
     entry = pcann_tf.publish("decoder", zoo=tmp_path / "zoo")
