@@ -23,12 +23,12 @@ PHOTOS = np.array(
 @pytest.mark.parametrize(
     ("name", "counts"),
     [
-        pytest.param("ResNet50", [2, 4], marks=pytest.mark.slow),
+        ("ResNet50", [2, 4]),
         ("MobileNetV2", [2, 2, 2]),
         ("MobileNetV3Small", [2, 2, 3]),
-        pytest.param("EfficientNetB0", [2, 4], marks=pytest.mark.slow),
+        ("EfficientNetB0", [2, 4]),
         ("Xception", [2, 2]),
-        pytest.param("DenseNet121", [2, 2], marks=pytest.mark.slow),
+        ("DenseNet121", [2, 2]),
     ],
 )
 @pytest.mark.slow
